@@ -1,0 +1,3 @@
+from garblegate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The runtimes, remote or in this process."""

@@ -1,0 +1,85 @@
+"""`garblegate demo`: one corrupt model, asked directly and through the proxy."""
+
+import asyncio
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from garblegate.adapters.remote import Remote
+from garblegate.adapters.upstream import Call, Upstream
+from garblegate.cli.serve import embed
+from garblegate.cli.terminal import printable
+from garblegate.detectors.hooks import load_detectors
+from garblegate.errors import SetupError, UpstreamUnavailable
+from garblegate.guard.outcome import Outcome
+from garblegate.guard.policy import Backend, Policy
+from garblegate.models.faults import FAULTS
+from garblegate.models.store import DEFAULT_MODEL
+from garblegate.proxy.server import serving
+from garblegate.wire.documents import dump
+from garblegate.wire.framing import Splitter
+from garblegate.wire.openai_chat import OpenAIChat
+
+CHAT = OpenAIChat()
+
+
+@dataclass
+class Column:
+    """What one client has seen so far."""
+
+    text: str = ""
+    status: str = "waiting"
+
+
+def run(prompt: str, fault: str) -> None:
+    if fault not in FAULTS:
+        raise SetupError(f"There is no fault named {fault!r}. Choose from {', '.join(FAULTS)}.")
+    console = Console(markup=False, highlight=False)
+    console.print(f"Loading {DEFAULT_MODEL} twice: once as published, and once so that {FAULTS[fault].__doc__}.")
+    corrupt, healthy = embed(DEFAULT_MODEL, fault), embed(DEFAULT_MODEL)
+    console.print(f"\nPrompt: {printable(prompt)}", style="bold")
+    direct, guarded = Column(), Column()
+    with Live(console=console, get_renderable=lambda: _table(direct, guarded), refresh_per_second=10):
+        asyncio.run(_compare(prompt, corrupt, healthy, direct, guarded))
+    console.print("\nTo guard your own runtime: garblegate serve --upstream URL --fallback URL")
+
+
+async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Column, guarded: Column) -> None:
+    outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    policy = Policy([Backend("corrupt model"), Backend("healthy model")], load_detectors())
+    async with serving(policy, [corrupt, healthy], report=outcome.set_result) as url:
+        await _ask(corrupt, prompt, direct)
+        proxy = Remote(url)
+        try:
+            await _ask(proxy, prompt, guarded)
+        finally:
+            await proxy.close()
+        for attempt in (await outcome).attempts:
+            guarded.status += f"\n{attempt.backend}: {attempt.outcome} {attempt.reason}"
+
+
+async def _ask(server: Upstream, prompt: str, column: Column) -> None:
+    request = {"messages": [{"role": "user", "content": prompt}], "stream": True, "temperature": 0, "max_tokens": 120}
+    reply = await server.open(Call("POST", CHAT.paths[0], [], dump(request)))
+    column.status = f"HTTP {reply.head.status}"
+    splitter = Splitter(CHAT.framing)
+    try:
+        while data := await reply.read():
+            for frame in map(CHAT.decode, splitter.feed(data)):
+                column.text += "".join(text for _, text in frame.texts)
+    except UpstreamUnavailable as error:
+        column.status += f", then it {error}"
+    finally:
+        reply.close()
+
+
+def _table(direct: Column, guarded: Column) -> Table:
+    table = Table(expand=True, show_lines=True)
+    table.add_column("Without garblegate", header_style="bold red", ratio=1, overflow="fold")
+    table.add_column("With garblegate", header_style="bold green", ratio=1, overflow="fold")
+    table.add_row(*(Text(printable(column.text)) for column in (direct, guarded)))
+    table.add_row(*(Text(column.status, "dim") for column in (direct, guarded)))
+    return table

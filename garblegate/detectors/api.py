@@ -1,0 +1,70 @@
+"""What a detector is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+ChannelKind = Literal["content", "reasoning", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What is known about a text before its first character."""
+
+    prompt: str = ""
+    """What the system, the user and the tools said. Never an earlier answer, which may itself be garbage."""
+    channel: ChannelKind = "content"
+    answer_due: bool = True
+    """False where silence is a right answer: after a prefill, with stop sequences, beside a tool call."""
+    token_budget: float = 0
+    """How many tokens this text may take: infinite if there is no limit, 0 if unknown."""
+    structured: bool = False
+    """The request asks for JSON or a grammar, or this is a tool call."""
+
+
+@dataclass(slots=True)
+class Text:
+    """The text so far. Blocks end at the same characters however the text arrived."""
+
+    block: str = ""
+    """The characters that are new since the last call: at most 32, and maybe none when `finish` is set."""
+    recent: str = ""
+    """The last 8,192 characters, ending with `block`."""
+    end: int = 0
+    """The length of the whole text."""
+    finish: str | None = None
+    """Why the text ends here: "stop", "length", a runtime's own word, or "switch" when another channel takes over."""
+
+    @property
+    def start(self) -> int:
+        """Where `block` starts in the whole text."""
+        return self.end - len(self.block)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A detector's present case against a text. It lasts until the detector's next call."""
+
+    code: str
+    reason: str
+    """Completes "The model's output ...". It goes into logs, so it describes the text and does not quote it."""
+    onset: int
+    strength: float = 1.0
+    """1 is proof. Less holds the text back, and adds up with what other detectors find."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Slow work. `run` is called off the event loop; `then` gets its result, or None if it was skipped."""
+
+    run: Callable[[], Any]
+    then: Callable[[Any], Finding | None]
+
+
+class Detector(Protocol):
+    """Watches one text from start to finish."""
+
+    @property
+    def name(self) -> str: ...
+
+    def read(self, text: Text) -> Finding | Job | None: ...

@@ -1,0 +1,128 @@
+"""One attempt's frames, waiting in order until all their text is safe."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from garblegate.detectors.hooks import DetectorFactory
+from garblegate.errors import UpstreamUnavailable
+from garblegate.guard.watch import Judging, Watch
+from garblegate.wire.base import Channel, Frame, Request
+from garblegate.wire.escapes import Unescaper
+
+MOST_HELD_BYTES = 256 << 20
+MOST_CHANNELS = 1024
+
+
+class Gate:
+    """Call `admit` with each frame. Whenever it says so, run `judge` and then `take` what may leave."""
+
+    def __init__(self, request: Request, detectors: Sequence[DetectorFactory]) -> None:
+        self._request = request
+        self._detectors = detectors
+        self._watches: dict[Channel, Watch] = {}
+        self._unescapers: dict[Channel, Unescaper] = {}
+        self._speaking: dict[int, Channel] = {}
+        self._finished: set[int] = set()
+        self._to_judge: list[tuple[Watch, str | None]] = []
+        # Each frame waits with its marks: a watch, and the offset that must be safe in it.
+        self._queue: deque[tuple[Frame, list[tuple[Watch, int]]]] = deque()
+        self._held_bytes = 0
+        self._whole = False
+        self.characters = 0
+
+    @property
+    def degraded(self) -> bool:
+        return any(watch.degraded for watch in self._watches.values())
+
+    def admit(self, frame: Frame) -> bool:
+        marks = []
+        for channel, piece in frame.texts:
+            watch = self._watches.get(channel) or self._open(channel)
+            kind, choice, _ = channel
+            if self._speaking.get(choice) != channel:
+                self._switch_to(channel)
+            self.characters += len(piece)
+            if watch.add(self._unescapers[channel].feed(piece) if kind == "tool" else piece):
+                self._to_judge.append((watch, None))
+            marks.append((watch, watch.length))
+        self._queue.append((frame, marks))
+        self._held_bytes += len(frame.raw)
+        if self._held_bytes > MOST_HELD_BYTES:
+            raise UpstreamUnavailable(f"sent more than {MOST_HELD_BYTES >> 20} MiB that could not be released")
+        for choice, reason in frame.finishes:
+            self._finish(choice, reason)
+        if frame.final:
+            self._end()
+        return bool(self._to_judge) or frame.final or frame.progress
+
+    def judge(self) -> Judging:
+        to_judge, self._to_judge = self._to_judge, []
+        for watch, finish in to_judge:
+            yield from watch.judge(finish)
+
+    def take(self) -> list[Frame]:
+        """Frames without text leave with the next text, so a reply neither starts nor finishes on trust."""
+        count = len(self._queue) if self._whole else self._count_safe()
+        frames = [self._queue.popleft()[0] for _ in range(count)]
+        self._held_bytes -= sum(len(frame.raw) for frame in frames)
+        return frames
+
+    def _count_safe(self) -> int:
+        if len(self._finished) >= self._request.choices:
+            return 0  # only the final event is missing, and until it comes another attempt may be needed
+        count = 0
+        for position, (frame, marks) in enumerate(self._queue, 1):
+            for watch, offset in marks:
+                if watch.safe < offset:
+                    return count
+            if self._unescapers and self._has_open_call(frame):
+                return count
+            if marks or frame.progress:
+                count = position
+        return count
+
+    def _has_open_call(self, frame: Frame) -> bool:
+        return any(kind == "tool" and choice not in self._finished for (kind, choice, _), _ in frame.texts)
+
+    def _open(self, channel: Channel) -> Watch:
+        if len(self._watches) >= MOST_CHANNELS:
+            raise UpstreamUnavailable(f"sent more than {MOST_CHANNELS} choices and tool calls")
+        kind, context = channel[0], self._request.context
+        if kind == "tool":
+            self._unescapers[channel] = Unescaper()
+        if kind != "content":
+            context = replace(context, channel=kind, answer_due=False, structured=kind == "tool")
+        watch = self._watches[channel] = Watch(context, self._detectors)
+        return watch
+
+    def _switch_to(self, channel: Channel) -> None:
+        """The last words of one channel must not wait for a block that will never fill."""
+        previous = self._speaking.get(channel[1])
+        self._speaking[channel[1]] = channel
+        if previous and previous[0] != "tool":
+            self._to_judge.append((self._watches[previous], "switch"))
+
+    def _finish(self, choice: int, reason: str) -> None:
+        if choice in self._finished:
+            return
+        self._finished.add(choice)
+        kinds = {kind for kind, owner, _ in self._watches if owner == choice}
+        silence_is_fine = "tool" in kinds or ("reasoning" in kinds and reason == "length")
+        if not silence_is_fine and "content" not in kinds:
+            self._open(("content", choice, 0))
+        for channel, watch in self._watches.items():
+            if channel[1] == choice:
+                superseded = silence_is_fine and channel[0] == "content"
+                self._to_judge.append((watch, "switch" if superseded else reason))
+
+    def _end(self) -> None:
+        if not self._finished or not self._finished.issuperset(self._speaking):
+            raise UpstreamUnavailable("ended its stream without a finish reason")
+        # Text that came after its own finish reason is judged too.
+        self._to_judge += [(watch, "switch") for watch in self._late_watches()]
+        self._whole = True
+
+    def _late_watches(self) -> list[Watch]:
+        closing = [watch for watch, finish in self._to_judge if finish]
+        return [watch for watch in self._watches.values() if watch.safe < watch.length and watch not in closing]

@@ -1,0 +1,63 @@
+"""What passes between an `Exchange` and its driver."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from garblegate.detectors.api import Job
+from garblegate.guard.policy import Backend
+
+Headers = list[tuple[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """The start of a reply: an event when it comes from a back end, a command when it goes to the client."""
+
+    status: int
+    headers: Headers
+
+    def get(self, name: str) -> str:
+        return next((value for key, value in self.headers if key.lower() == name), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The connection to the back end failed."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """Seconds since the request began. Drivers send one about every second while they wait."""
+
+    now: float
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Start a request to a back end."""
+
+    backend: Backend
+    path: str
+    headers: Headers
+    body: bytes
+
+
+class Do(Enum):
+    RECEIVE = auto()
+    """Answer with the next event: a `Head`, bytes (none at the end), a `Failure` or a `Tick`."""
+    ABORT = auto()
+    """Close the connection to the back end, which stops its generation."""
+    BREAK = auto()
+    """Drop the client's connection without ending the body."""
+
+
+Event = Head | bytes | Failure | Tick
+# Bytes go to the client. A job is answered with its result, or None if it was skipped.
+Command = Send | Head | bytes | Job | Do
+
+T = TypeVar("T")
+Steps = Generator[Command, Any, T]

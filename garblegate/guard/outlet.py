@@ -1,0 +1,110 @@
+"""The client's side of an exchange: what it has been sent, and so what it can still be sent."""
+
+from urllib.parse import quote
+
+from garblegate.errors import GarbledOutput, GarblegateError
+from garblegate.guard.headers import for_client
+from garblegate.guard.messages import Do, Head, Headers, Steps
+from garblegate.guard.outcome import Outcome
+from garblegate.wire.base import Frame, Request, Splice
+from garblegate.wire.documents import JSON_TYPE, Json, dump
+
+
+class Outlet:
+    def __init__(self, request: Request, outcome: Outcome, keep_alive: float) -> None:
+        self._request = request
+        self._format = request.format
+        self._outcome = outcome
+        self._keep_alive = keep_alive
+        self._upstream_headers: Headers = []
+        self._assembled: Json = {}
+        self._splice: Splice | None = None
+        self._first: Json | None = None
+        self._last: Json | None = None
+        self._wrote = False
+        self._wrote_at = 0.0
+        self.started = False
+        self.answer_shown = False
+        """Some content or tool call is out, so another attempt cannot start over. Reasoning does not count."""
+
+    def begin(self, head: Head) -> None:
+        """A back end has started to reply. Its frames follow whatever earlier attempts got out."""
+        self._upstream_headers = head.headers
+        self._assembled = {}
+        if self._first and self._last:
+            self._splice = self._format.splice(self._first, self._last)
+
+    def release(self, frames: list[Frame]) -> Steps[None]:
+        documents = [frame.data for frame in frames if frame.data]
+        if not self._request.stream:
+            for document in documents:
+                self._format.assemble(self._assembled, document)
+            return
+        if not frames:
+            return
+        if not self.answer_shown:
+            self.answer_shown = any(channel[0] != "reasoning" for frame in frames for channel, _ in frame.texts)
+        if self._splice:
+            frames = [spliced for frame in frames for spliced in self._spliced(frame, self._splice)]
+            documents = [frame.data for frame in frames if frame.data]
+        if documents:
+            self._first, self._last = self._first or documents[0], documents[-1]
+        yield from self._write(b"".join([frame.raw for frame in frames]))
+
+    def complete(self) -> Steps[None]:
+        """The stream has been released to its end."""
+        if not self._request.stream:
+            body = dump(self._format.finish_assembly(self._assembled, self._request))
+            yield from self._reply(200, for_client(self._upstream_headers, JSON_TYPE), body)
+
+    def relay(self, head: Head, body: bytes) -> Steps[None]:
+        """Pass on a back end's whole reply as it came."""
+        yield from self._reply(head.status, for_client(head.headers), body)
+
+    def fail(self, error: GarblegateError) -> Steps[None]:
+        error.details["attempts"] = [{"backend": a.backend, "outcome": a.outcome} for a in self._outcome.attempts]
+        if self.started:
+            yield self._format.error_frame(error, self._last)
+            yield Do.BREAK
+            return
+        # A page may read our error wherever it could have read the answer.
+        headers = [pair for pair in self._upstream_headers if pair[0].lower().startswith("access-control-")]
+        headers.append(("Content-Type", JSON_TYPE))
+        if isinstance(error, GarbledOutput):
+            headers.append(("x-should-retry", "false"))
+        yield from self._reply(error.status, headers, dump(self._format.error_body(error)))
+
+    def tick(self, now: float) -> Steps[None]:
+        """Keep a silent stream alive, where its format has a way to say nothing."""
+        comment = self._format.framing.comment
+        if self._wrote:
+            self._wrote, self._wrote_at = False, now
+        elif self._request.stream and comment and now - self._wrote_at >= self._keep_alive:
+            yield from self._write(comment)
+
+    def _spliced(self, frame: Frame, splice: Splice) -> list[Frame]:
+        if not frame.data:
+            return [frame]
+        return [Frame(self._format.encode(document), document) for document in splice(frame.data)]
+
+    def _write(self, data: bytes) -> Steps[None]:
+        if not self.started:
+            yield self._head(200, for_client(self._upstream_headers, self._format.framing.content_type))
+        self._wrote = True
+        yield data
+
+    def _reply(self, status: int, headers: Headers, body: bytes) -> Steps[None]:
+        yield self._head(status, [*headers, ("Content-Length", str(len(body)))])
+        yield body
+
+    def _head(self, status: int, headers: Headers) -> Head:
+        self.started = True
+        outcome = self._outcome
+        ours = {
+            "request-id": outcome.id,
+            "backend": outcome.attempts[-1].backend if outcome.attempts else "",
+            "model": outcome.model[:256],
+            "attempts": str(len(outcome.attempts)),
+        }
+        named = [(f"x-garblegate-{key}", quote(text, "/:@ ", errors="replace")) for key, text in ours.items() if text]
+        return Head(status, headers + named)

@@ -1,0 +1,24 @@
+"""The back ends, and the rules for trying them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from garblegate.detectors.hooks import DetectorFactory
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    backends: Sequence[Backend]
+    """In the order in which they are tried. Only the first sees the client's credentials."""
+    detectors: Sequence[DetectorFactory]
+    patience: float = 900
+    """Seconds of silence allowed before the first token, and wherever a whole tool call may be on its way."""
+    stall: float = 120
+    """Seconds of silence allowed between tokens."""
+    keep_alive: float = 20
+    """Seconds after which a waiting stream is started anyway, and then kept alive."""

@@ -1,0 +1,1 @@
+"""Model files: download, conversion, and faults to break them with."""

@@ -1,0 +1,95 @@
+"""Routes each request: guarded if it generates text, passed through if not."""
+
+import logging
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing, suppress
+
+from aiohttp import web
+
+from garblegate.adapters.upstream import Call, Upstream
+from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
+from garblegate.guard.exchange import Exchange
+from garblegate.guard.headers import end_to_end
+from garblegate.guard.messages import Do, Head
+from garblegate.guard.outcome import Outcome
+from garblegate.guard.policy import Policy
+from garblegate.proxy.driver import CONNECTION_ERRORS, Driver, describe
+from garblegate.wire import FORMATS
+from garblegate.wire.base import Format
+from garblegate.wire.documents import JSON_TYPE, dump
+
+log = logging.getLogger(__name__)
+
+LARGEST_REQUEST = 128 << 20
+
+Parts = AsyncGenerator[Head | bytes | Do]
+
+
+class Proxy:
+    def __init__(self, policy: Policy, upstreams: Mapping[str, Upstream], report: Callable[[Outcome], None]) -> None:
+        self._policy = policy
+        self._upstreams = upstreams
+        self._report = report
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        wire = FORMATS.get(request.path) if request.method == "POST" else None
+        try:
+            if request.headers.get("Expect", "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            return await _respond(request, self._guard(request, wire) if wire else self._pass_through(request))
+        except GarblegateError as error:
+            document = wire.error_body(error) if wire else {"error": error.as_json()}
+            return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE)
+
+    async def _guard(self, request: web.BaseRequest, wire: Format) -> Parts:
+        headers, body = list(request.headers.items()), await _read_body(request)
+        exchange = Exchange(wire.read_request(request.rel_url.raw_path_qs, headers, body), self._policy)
+        try:
+            async with aclosing(Driver(exchange.run(), self._upstreams).run()) as parts:
+                async for part in parts:
+                    yield part
+        finally:
+            self._report(exchange.outcome)
+
+    async def _pass_through(self, request: web.BaseRequest) -> Parts:
+        name = self._policy.backends[0].name
+        headers = end_to_end(request.headers.items(), {"expect"})
+        body = request.content.iter_any() if request.body_exists else None
+        try:
+            call = Call(request.method, request.rel_url.raw_path_qs, headers, body, decompress=False)
+            reply = await self._upstreams[name].open(call)
+        except CONNECTION_ERRORS as error:
+            raise UpstreamUnavailable(f"The back end {name} {describe(error)}.") from None
+        try:
+            yield Head(reply.head.status, end_to_end(reply.head.headers))
+            while data := await reply.read():
+                yield data
+        except CONNECTION_ERRORS:
+            yield Do.BREAK
+        finally:
+            reply.close()
+
+
+async def _read_body(request: web.BaseRequest) -> bytes:
+    body = bytearray()
+    while max(len(body), request.content_length or 0) <= LARGEST_REQUEST:
+        if not (data := await request.content.readany()):
+            return bytes(body)
+        body += data
+    raise InvalidRequest("request_too_large", f"The request body is over {LARGEST_REQUEST >> 20} MiB.", 413)
+
+
+async def _respond(request: web.BaseRequest, parts: Parts) -> web.StreamResponse:
+    response = web.StreamResponse()
+    async with aclosing(parts):
+        with suppress(ConnectionError):  # the client has left
+            async for part in parts:
+                if isinstance(part, bytes):
+                    await response.write(part)
+                elif isinstance(part, Head):
+                    response.set_status(part.status)
+                    response.headers.extend(part.headers)
+                    await response.prepare(request)
+                elif request.transport:
+                    request.transport.close()
+    return response

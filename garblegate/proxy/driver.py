@@ -1,0 +1,95 @@
+"""Carries an `Exchange` on asyncio."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any
+
+import aiohttp
+
+from garblegate.adapters.upstream import Call, Reply, Upstream
+from garblegate.detectors.api import Job
+from garblegate.guard.blocking import run_job
+from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
+
+TICK_SECONDS = 1.0
+CONNECTION_ERRORS = (OSError, aiohttp.ClientError)
+
+
+class Driver:
+    def __init__(self, steps: Steps[None], upstreams: Mapping[str, Upstream]) -> None:
+        self._steps = steps
+        self._upstreams = upstreams
+        self._clock = asyncio.get_running_loop().time
+        self._began = self._clock()
+        self._next_tick = self._began + TICK_SECONDS
+        self._opening: asyncio.Task[Reply] | None = None
+        self._reply: Reply | None = None
+
+    async def run(self) -> AsyncGenerator[Head | bytes | Do]:
+        """Yields what is meant for the client. Closing it early stops the back end."""
+        try:
+            command = self._advance(None)
+            while command is not None:
+                result = None
+                if command is Do.RECEIVE:
+                    command = await self._receive()
+                    continue
+                if command is Do.ABORT:
+                    self._abort()
+                elif isinstance(command, Send):
+                    call = Call("POST", command.path, command.headers, command.body)
+                    self._opening = asyncio.create_task(self._upstreams[command.backend.name].open(call))
+                elif isinstance(command, Job):
+                    result = await asyncio.to_thread(run_job, command)
+                else:
+                    yield command
+                command = self._advance(result)
+        finally:
+            self._abort()
+            self._steps.close()
+
+    def _advance(self, event: Any) -> Command | None:
+        try:
+            return self._steps.send(event)
+        except StopIteration:
+            return None
+
+    async def _receive(self) -> Command | None:
+        """Bring events until the exchange wants something else. One timer serves them all: timers are costly."""
+        timer = asyncio.timeout_at(self._next_tick)
+        try:
+            async with timer:
+                if self._reply is None:
+                    assert self._opening is not None
+                    self._reply = await asyncio.shield(self._opening)
+                    return self._advance(self._reply.head)
+                read = self._reply.read
+                while (command := self._advance(await read())) is Do.RECEIVE:
+                    pass
+                return command
+        except CONNECTION_ERRORS as error:
+            if not timer.expired():
+                return self._advance(Failure(describe(error)))
+            self._next_tick = self._clock() + TICK_SECONDS
+            return self._advance(Tick(self._clock() - self._began))
+
+    def _abort(self) -> None:
+        opening, self._opening, self._reply = self._opening, None, None
+        if opening and not opening.cancel() and not opening.cancelled() and not opening.exception():
+            opening.result().close()
+
+
+def describe(error: Exception) -> str:
+    """Completes "The back end ...". The library's own words may hold a URL with credentials."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "failed the TLS handshake"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "has a name that does not resolve"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"could not be reached ({os.strerror(error.errno) if error.errno else 'no connection'})"
+    if isinstance(error, TimeoutError):
+        return "did not accept a connection in time"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "did not answer in HTTP"
+    return "dropped the connection"

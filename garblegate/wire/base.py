@@ -1,0 +1,139 @@
+"""What every format has in common."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from garblegate.detectors.api import ChannelKind, Context
+from garblegate.errors import GarblegateError, UpstreamUnavailable
+from garblegate.wire.documents import Json, dump, load_reply, load_request
+from garblegate.wire.framing import SSE
+
+Channel = tuple[ChannelKind, int, int]
+"""A kind of text, the choice that it belongs to, and which tool call it is."""
+Splice = Callable[[Json], list[Json]]
+
+
+@dataclass(slots=True)
+class Frame:
+    """A back end's bytes, and what they say."""
+
+    raw: bytes
+    data: Json | None = None
+    texts: list[tuple[Channel, str]] = field(default_factory=list)
+    finishes: Sequence[tuple[int, str]] = ()
+    """Choices that end here, each with its reason in OpenAI's words."""
+    final: bool = False
+    progress: bool = False
+    """It reports on the prompt's processing, which is no use to the client later."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    format: "Format"
+    path: str
+    headers: list[tuple[str, str]]
+    body: bytes
+    document: Json
+    context: Context
+    stream: bool
+    choices: int
+    offers_tools: bool
+
+
+class Format(ABC):
+    paths: Sequence[str]
+    framing = SSE
+    streams_by_default = False
+
+    def read_request(self, path: str, headers: list[tuple[str, str]], body: bytes) -> Request:
+        document = load_request(body)
+        stream = self.streams_by_default if document.get("stream") is None else bool(document["stream"])
+        context, choices = self.context(document), self.count_choices(document)
+        return Request(self, path, headers, body, document, context, stream, choices, bool(document.get("tools")))
+
+    @abstractmethod
+    def context(self, request: Json) -> Context:
+        """What the detectors may know of a request. It must not fail on one of the wrong shape."""
+
+    def count_choices(self, request: Json) -> int:
+        count = request.get("n")
+        return count if isinstance(count, int) and count > 1 else 1
+
+    def can_assemble(self, request: Json) -> bool:
+        """Whether the reply, if streamed and put together, is the one that the runtime would have sent whole."""
+        return True
+
+    def as_stream(self, request: Json) -> Json:
+        return {**request, "stream": True}
+
+    def afresh(self, request: Json, seed: int) -> Json:
+        """The same request with a new seed, past the prompt cache of llama-server and of vLLM."""
+        return {**request, "seed": seed, "cache_prompt": False, "cache_salt": str(seed)}
+
+    def decode(self, raw: bytes) -> Frame:
+        payload = self.framing.payload(raw)
+        if not payload or payload == b"[DONE]":
+            return Frame(raw, final=bool(payload))
+        return self._decode(raw, payload, self.read_part)
+
+    def decode_whole(self, body: bytes) -> Frame:
+        frame = self._decode(body, body, self.read_whole)
+        frame.final = True
+        return frame
+
+    def _decode(self, raw: bytes, payload: bytes, read: Callable[[Json, Frame], None]) -> Frame:
+        try:
+            data = load_reply(payload)
+            if error := data.get("error"):
+                raise reported(error)
+            frame = Frame(raw, data)
+            read(data, frame)
+        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
+            raise UpstreamUnavailable("sent a reply that is not in the format of the request") from None
+        return frame
+
+    @abstractmethod
+    def read_part(self, data: Json, frame: Frame) -> None:
+        """Note in `frame` what one streamed document says."""
+
+    @abstractmethod
+    def read_whole(self, data: Json, frame: Frame) -> None:
+        """Note in `frame` what a whole reply says."""
+
+    def model_of(self, data: Json) -> str:
+        return str(data.get("model") or "")
+
+    @abstractmethod
+    def assemble(self, reply: Json, data: Json) -> None:
+        """Fold one streamed document into `reply`."""
+
+    def finish_assembly(self, reply: Json, request: Request) -> Json:
+        return reply
+
+    def splice(self, first: Json, last: Json) -> Splice:
+        """Rewrites a new attempt's documents to follow those sent, of which these are the first and the last."""
+        return lambda data: [data]
+
+    def encode(self, data: Json) -> bytes:
+        return self.framing.template % dump(data)
+
+    def error_body(self, error: GarblegateError) -> Json:
+        return {"error": error.as_json()}
+
+    def error_frame(self, error: GarblegateError, last: Json | None) -> bytes:
+        return self.encode(self.error_body(error))
+
+
+def reported(error: Any) -> UpstreamUnavailable:
+    """A back end's own error event, as a failed attempt."""
+    message = error.get("message", error) if isinstance(error, dict) else error
+    return UpstreamUnavailable(f"reported an error: {str(message)[:300]!r}")
+
+
+def token_budget(*limits: Any) -> float:
+    """The first limit that is set. Runtimes read a negative one as none."""
+    limit = next((limit for limit in limits if isinstance(limit, int)), -1)
+    return math.inf if limit < 0 else limit

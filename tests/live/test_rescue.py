@@ -1,0 +1,42 @@
+import json
+import time
+import urllib.request
+
+import openai
+import pytest
+
+from tests.support import chat
+from tests.support.runtimes import garblegate_serve
+
+QUESTION = chat.request("What is the capital of France?", temperature=0, extra_body={"cache_prompt": False})
+
+
+def ask(url, stream, **fields):
+    with openai.OpenAI(base_url=url + "/v1", api_key="none") as client:
+        reply = client.chat.completions.create(**QUESTION | fields, stream=stream)
+        if stream:
+            return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+        return reply.choices[0].message.content
+
+
+def is_busy(url):
+    with urllib.request.urlopen(url + "/slots") as response:
+        return any(slot["is_processing"] for slot in json.load(response))
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_client_gets_only_the_healthy_answer(nan_llama, healthy_llama, stream):
+    with garblegate_serve("--upstream", nan_llama, "--fallback", healthy_llama) as url:
+        answer = ask(url, stream)
+        deadline = time.monotonic() + 2  # left alone, the flood would fill the window for over a minute
+        while is_busy(nan_llama):
+            assert time.monotonic() < deadline
+    assert "Paris" in answer and answer == ask(healthy_llama, stream)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_with_no_fallback_the_client_raises(nan_llama, stream):
+    with garblegate_serve("--upstream", nan_llama) as url, pytest.raises(openai.APIStatusError) as raised:
+        ask(url, stream)
+    assert (raised.value.type, raised.value.code) == ("garbled_output", "repetition_loop")
+    assert raised.value.response.request.headers["x-stainless-retry-count"] == "0"

@@ -1,0 +1,68 @@
+"""A blocking driver for `Exchange`, whose back ends are lists of events."""
+
+import json
+from dataclasses import dataclass, field
+
+from garblegate.detectors import Job
+from garblegate.detectors.hooks import load_detectors
+from garblegate.guard.exchange import Exchange
+from garblegate.guard.messages import Do, Head, Send
+from garblegate.guard.policy import Backend, Policy
+from garblegate.wire import FORMATS
+
+STREAM = Head(200, [("Content-Type", "text/event-stream")])
+WHOLE = Head(200, [("Content-Type", "application/json")])
+
+
+@dataclass
+class Played:
+    outcome: object
+    head: Head = None
+    writes: list = field(default_factory=list)
+    broken: bool = False
+    sent: list = field(default_factory=list)
+    unread: list = field(default_factory=list)  # how many events each attempt left behind when it was stopped
+
+    @property
+    def body(self):
+        return b"".join(self.writes)
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), **policy):
+    """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream."""
+    policy.setdefault("detectors", load_detectors())
+    policy = Policy([Backend(f"b{number}") for number in range(backends or len(replies))], **policy)
+    exchange = Exchange(FORMATS[path].read_request(path, list(headers), json.dumps(document).encode()), policy)
+    played, replies, steps, answer = Played(exchange.outcome), iter(replies), exchange.run(), None
+    while True:
+        try:
+            command, answer = steps.send(answer), None
+        except StopIteration:
+            return played
+        if isinstance(command, Send):
+            played.sent.append(command)
+            events = iter(_with_head(next(replies)))
+        elif command is Do.RECEIVE:
+            answer = next(events, b"")
+        elif command is Do.ABORT:
+            played.unread.append(len(list(events)))
+        elif command is Do.BREAK:
+            played.broken = True
+        elif isinstance(command, Job):
+            answer = command.run()
+        elif isinstance(command, Head):
+            assert played.head is None
+            played.head = command
+        else:
+            played.writes.append(command)
+
+
+def _with_head(events):
+    first = next((place for place, event in enumerate(events) if isinstance(event, bytes | Head)), None)
+    if first is None or isinstance(events[first], Head):
+        return events
+    return [*events[:first], STREAM, *events[first:]]

@@ -1,0 +1,63 @@
+"""Servers on loopback: mock back ends, and the proxy in front of them."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from garblegate.adapters.remote import Remote
+from garblegate.detectors.hooks import load_detectors
+from garblegate.guard.policy import Backend, Policy
+from garblegate.proxy.server import serving
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@asynccontextmanager
+async def mock(handler):
+    runner = web.ServerRunner(
+        web.Server(handler, handler_cancellation=True, auto_decompress=False), shutdown_timeout=0.1
+    )
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+class Streaming:
+    """A back end that sends the same frames to every request, and with `hang` never ends."""
+
+    def __init__(self, frames, hang=False, content_type="text/event-stream"):
+        self.frames, self.hang, self.content_type = frames, hang, content_type
+        self.requests = []
+        self.asked = asyncio.Event()
+        self.stopped = asyncio.Event()
+
+    async def __call__(self, request):
+        self.requests.append((request, await request.read()))
+        self.asked.set()
+        response = web.StreamResponse(headers={"Content-Type": self.content_type})
+        try:
+            await response.prepare(request)
+            for frame in self.frames:
+                await response.write(frame)
+            if self.hang:
+                await asyncio.Event().wait()
+        except ConnectionError:
+            pass
+        finally:
+            self.stopped.set()
+        return response
+
+
+def proxy(*urls, outcomes=None, **policy):
+    policy.setdefault("detectors", load_detectors())
+    policy = Policy([Backend(f"b{number}") for number in range(len(urls))], **policy)
+    return serving(policy, [Remote(url) for url in urls], report=(outcomes if outcomes is not None else []).append)
