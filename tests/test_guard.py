@@ -11,7 +11,7 @@ from tests.support.texts import CHINESE, FLOOD, GARBAGE, HEALTHY, PROSE, pieces
 
 
 def run(chunks, finish="stop", **options):
-    guard, shown = Guard(**options), ""
+    guard, shown = Guard(**{"reference": False} | options), ""
     try:
         for chunk in chunks:
             shown += guard.feed(chunk)
@@ -43,7 +43,7 @@ def test_a_cut_says_what_and_where():
 
 
 def test_a_guard_that_has_cut_releases_nothing_more():
-    guard = Guard()
+    guard = Guard(reference=False)
     for text in (FLOOD, "a", PROSE):
         with pytest.raises(GarbledOutput):
             guard.feed(text)

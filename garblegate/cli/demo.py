@@ -12,7 +12,7 @@ from garblegate.adapters.remote import Remote
 from garblegate.adapters.upstream import Call, Upstream
 from garblegate.cli.serve import embed
 from garblegate.cli.terminal import printable
-from garblegate.detectors.hooks import load_detectors
+from garblegate.detectors.hooks import load_panel
 from garblegate.errors import SetupError, UpstreamUnavailable
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Backend, Policy
@@ -49,7 +49,7 @@ def run(prompt: str, fault: str) -> None:
 
 async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Column, guarded: Column) -> None:
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-    policy = Policy([Backend("corrupt model"), Backend("healthy model")], load_detectors())
+    policy = Policy([Backend("corrupt model"), Backend("healthy model")], load_panel())
     async with serving(policy, [corrupt, healthy], report=outcome.set_result) as url:
         await _ask(corrupt, prompt, direct)
         proxy = Remote(url)

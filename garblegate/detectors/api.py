@@ -34,6 +34,8 @@ class Text:
     """The length of the whole text."""
     finish: str | None = None
     """Why the text ends here: "stop", "length", a runtime's own word, or "switch" when another channel takes over."""
+    suspicion: float = 0.0
+    """What the detectors before this one make of the text, on the scale of `Finding.strength`."""
 
     @property
     def start(self) -> int:
@@ -59,6 +61,8 @@ class Job:
 
     run: Callable[[], Any]
     then: Callable[[Any], Finding | None]
+    urgent: bool = True
+    """A job that is not is the first to be skipped when others are waiting."""
 
 
 class Detector(Protocol):

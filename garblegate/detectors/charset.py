@@ -15,7 +15,8 @@ SCRIPT_RUN = regex.compile(
     "|".join([r"([\p{Han}\p{Hiragana}\p{Katakana}]+)", *(rf"(\p{{{script}}}+)" for script in SCRIPTS.split())])
 )
 WORDLESS = regex.compile(r"[\p{S}\p{P}]*")
-BLANK_RUN = 512
+BLANK_RUN = 448
+BLANK_ENDING = 56
 SYMBOL_RUN = 2048
 
 
@@ -31,6 +32,8 @@ class Charset:
 
     def read(self, text: Text) -> Finding | None:
         block, size = text.block, len(text.block)
+        if text.finish == "length" and (blank := len(text.recent) - len(text.recent.rstrip())) >= BLANK_ENDING:
+            return Finding("whitespace_flood", "ran out of tokens in a flood of white space", text.end - blank)
         findings = (
             self._broken.add(self._count_broken(block) / 8 - size / 640, text),
             self._mixed.add(self._count_glued_scripts(block) / 8 - size / 640, text),

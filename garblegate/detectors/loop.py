@@ -1,12 +1,17 @@
 """Exact loops and floods: the text ends in copies of one unit, from one character to several paragraphs."""
 
-from bisect import bisect_left
+import re
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
+from garblegate.detectors.period import Period
 
-ANCHORS = (32, 12)  # the long one finds the true period of a paragraph; the short one sees a flood begin
-RULES = frozenset("-=_*#~.+ ─━═█░▒▓·•—–")
+RULES = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…⠀")  # what dividers, dot leaders and bars are drawn with
+CELL = re.compile(r"""(?i)\b(?:null|none|nil|nan|true|false|n/a|0x\w\w|0\.0f)\b|</?\w+/?>|&\w+;|["']\w?["']|\\\w+""")
+SHORT_ANSWER = 256
+STUTTER = re.compile(
+    r"(?P<phrase>(?P<start>[^\W\d]{3,}(?: [^\W\d]+)*)(?: (?!(?P=start))[^\W\d]+)+[.,;] )(?P=phrase)+(?P=start)\.?"
+)
 
 
 class Loop:
@@ -14,55 +19,58 @@ class Loop:
 
     def __init__(self, context: Context) -> None:
         self._asked = Asked(context.prompt)
-        self._period = 0
-        self._repeated = 0  # characters since the second copy began
+        self._period = Period()
 
     def read(self, text: Text) -> Finding | None:
-        self._follow(text)
-        if self._repeated < self._period or not self._period:
+        if text.finish == "stop" and text.end < SHORT_ANSWER and (stutter := self._find_stutter(text.recent)):
+            return stutter
+        if not self._period.follow(text.recent, text.block):
             return None
-        onset = text.end - self._repeated
-        unit = text.recent[-self._period :]
+        period, repeated = self._period.length, self._period.repeated
+        unit, onset = text.recent[-period:], text.end - repeated
         if unit.isspace():
+            return None  # indentation, until the charset detector finds it a flood
+        opening = onset - period < 16
+        allowance = _allowance(unit, opening, text.finish)
+        if repeated < 0.15 * allowance and not opening:
             return None
-        strength = self._repeated / self._allowance(unit, text, onset)
-        if 2 * (self._repeated + self._period) >= min(text.end, 128) and onset < 64:  # an opening is cheap to retry
-            strength = max(strength, 0.3)
-        if strength < 0.15 or self._is_quoted(unit, text):
+        if self._asked.quotes(text.recent[-repeated:]):
             return None
-        copies = self._repeated // self._period + 1
-        if self._period == 1:
-            return Finding("repetition_loop", f"repeats one character {copies} times", onset, strength)
-        return Finding("repetition_loop", f"repeats {self._period} characters {copies} times", onset, strength)
-
-    def _follow(self, text: Text) -> None:
-        recent, period = text.recent, self._period
-        if period and recent.endswith(text.block, 0, -period):
-            self._repeated += len(text.block)
-            return
-        self._period = self._repeated = 0
-        for size in ANCHORS:
-            if (earlier := recent.rfind(recent[-size:], 0, -1)) >= 0:
-                self._period = period = len(recent) - size - earlier
-                lengths = range(1, len(recent) - period + 1)
-                self._repeated = bisect_left(lengths, True, key=lambda n: not recent.endswith(recent[-n:], 0, -period))
-                return
-
-    def _allowance(self, unit: str, text: Text, onset: int) -> float:
-        """How many repeated characters prove a loop."""
-        period = len(unit)
-        if any(map(str.isalpha, unit)):
-            allowance = min(64 + 8 * period, 400 + 3 * period)
-        elif period == 1 and not unit.isdigit():
-            allowance = 256 if unit in RULES else 64
+        if self._asked.refrains:
+            allowance *= 2.5
+        if asked := self._asked.copies(unit):
+            strength = (repeated - 1.25 * asked * period) / allowance
         else:
-            allowance = 1024 + 32 * period
-        if text.finish and onset - period < 16:
-            allowance //= 4
-        return allowance + 1.5 * period * self._asked.copies(unit)
+            strength = max(repeated / allowance, 0.3 * opening)  # an opening that is held can still be tried again
+        what = "one character" if period == 1 else f"{period} characters"
+        return Finding("repetition_loop", f"repeats {what} {repeated // period + 1} times", onset, strength)
 
-    def _is_quoted(self, unit: str, text: Text) -> bool:
-        return self._asked.quotes(text.recent[-self._repeated :]) and not self._asked.consists_of(unit)
+    def _find_stutter(self, answer: str) -> Finding | None:
+        """Emphasis repeats a whole phrase. An answer that repeats one and breaks off inside it has lost its way."""
+        if (match := STUTTER.fullmatch(answer.strip())) and not self._asked.copies(match["phrase"]):
+            return Finding(
+                "repetition_loop", "repeats one phrase and breaks off", answer.index(match[0]) + match.end("phrase")
+            )
+        return None
+
+
+def _allowance(unit: str, opening: bool, finish: str | None) -> float:
+    """How many repeated characters prove a loop that nobody asked for."""
+    period, wordy = len(unit), any(map(str.isalpha, CELL.sub("", unit)))
+    if wordy:
+        density = len(unit.encode(errors="replace")) / period
+        allowance = min(72 / density + 7 * period, 160 / density + 2 * period)
+    elif period == 1:
+        allowance = 352 if unit in RULES or unit.isdigit() else 96
+    else:
+        # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
+        rows = 64 if "\n" in unit or "]" in unit else 16
+        allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 320 + 24 * period
+    if finish and opening and period == 1 and not unit.isdigit():
+        return max(allowance / 6, 28)  # the whole answer is one character
+    if finish == "length" and period <= 8:
+        return allowance / (2 if wordy else 4)  # it ended only because it was stopped
+    return allowance
 
 
 @hookimpl

@@ -27,7 +27,7 @@ class Attempt:
         self._policy = policy
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(request, policy.detectors)
+        self._gate = Gate(request, policy.panel)
         self._heard = -1
         self._heard_at = 0.0
 

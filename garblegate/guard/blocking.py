@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from garblegate.detectors.api import Context, Job
-from garblegate.detectors.hooks import DetectorFactory, load_detectors
+from garblegate.detectors.hooks import DetectorFactory, Panel, load_panel
 from garblegate.errors import GarbledOutput
 from garblegate.guard.watch import Watch
+from garblegate.reference import Reference, choose_reference
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,17 @@ class Guard:
     It waits for slow detectors, so the same text always gets the same verdict.
     """
 
-    def __init__(self, prompt: str = "", *, detectors: Sequence[DetectorFactory] | None = None) -> None:
-        self._watch = Watch(Context(prompt), load_detectors() if detectors is None else detectors)
+    def __init__(
+        self,
+        prompt: str = "",
+        *,
+        reference: bool | str | Reference = True,
+        sensitivity: float = 1.0,
+        detectors: Sequence[DetectorFactory] | None = None,
+    ) -> None:
+        """`reference` is whether to use the reference model, or which. `detectors` replace the installed ones."""
+        installed = load_panel(choose_reference(reference), sensitivity)
+        self._watch = Watch(Context(prompt), installed if detectors is None else Panel(detectors, sensitivity))
         self._held = ""
         self._cut: GarbledOutput | None = None
 

@@ -1,10 +1,9 @@
 """One attempt's frames, waiting in order until all their text is safe."""
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
 
-from garblegate.detectors.hooks import DetectorFactory
+from garblegate.detectors.hooks import Panel
 from garblegate.errors import UpstreamUnavailable
 from garblegate.guard.watch import Judging, Watch
 from garblegate.wire.base import Channel, Frame, Request
@@ -17,9 +16,9 @@ MOST_CHANNELS = 1024
 class Gate:
     """Call `admit` with each frame. Whenever it says so, run `judge` and then `take` what may leave."""
 
-    def __init__(self, request: Request, detectors: Sequence[DetectorFactory]) -> None:
+    def __init__(self, request: Request, panel: Panel) -> None:
         self._request = request
-        self._detectors = detectors
+        self._panel = panel
         self._watches: dict[Channel, Watch] = {}
         self._unescapers: dict[Channel, Unescaper] = {}
         self._speaking: dict[int, Channel] = {}
@@ -93,7 +92,7 @@ class Gate:
             self._unescapers[channel] = Unescaper()
         if kind != "content":
             context = replace(context, channel=kind, answer_due=False, structured=kind == "tool")
-        watch = self._watches[channel] = Watch(context, self._detectors)
+        watch = self._watches[channel] = Watch(context, self._panel)
         return watch
 
     def _switch_to(self, channel: Channel) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from garblegate.detectors.hooks import DetectorFactory
+from garblegate.detectors.hooks import Panel
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Backend:
 class Policy:
     backends: Sequence[Backend]
     """In the order in which they are tried. Only the first sees the client's credentials."""
-    detectors: Sequence[DetectorFactory]
+    panel: Panel
     patience: float = 900
     """Seconds of silence allowed before the first token, and wherever a whole tool call may be on its way."""
     stall: float = 120

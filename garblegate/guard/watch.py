@@ -1,12 +1,13 @@
 """One text under watch: feeds the detectors, and holds, releases or cuts."""
 
 import logging
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
 from garblegate.detectors.api import Context, Detector, Finding, Job, Text
-from garblegate.detectors.hooks import DetectorFactory
+from garblegate.detectors.hooks import Panel
 from garblegate.errors import GarbledOutput
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,7 @@ RECENT = 8192
 LONGEST_HOLD = 1024
 PROMPT_EVIDENCE = 65536  # of a longer prompt, detectors see both ends
 SUSPICIOUS = 0.25
+SUSPICIOUS_AT_REST = 0.1  # text that has not started, or has been stopped, needs more trust to flow
 
 Judging = Generator[Job, Any, None]
 
@@ -24,17 +26,19 @@ Judging = Generator[Job, Any, None]
 class Watch:
     """Call `add` with each piece of text, and run `judge` whenever it says so. Text before `safe` may be shown."""
 
-    def __init__(self, context: Context, factories: Sequence[DetectorFactory]) -> None:
+    def __init__(self, context: Context, panel: Panel) -> None:
         self.length = 0
         self.safe = 0
         self.degraded = False
+        self._sensitivity = panel.sensitivity
         self._text = Text()
+        self._flowing = False
         self._unread = ""
         self._detectors: list[Detector] = []
         if len(context.prompt) > PROMPT_EVIDENCE:
             half = PROMPT_EVIDENCE // 2
             context = replace(context, prompt=f"{context.prompt[:half]}\n{context.prompt[-half:]}")
-        for factory in factories:
+        for factory in panel.factories:
             try:
                 self._detectors.append(factory(context))
             except Exception:
@@ -48,11 +52,9 @@ class Watch:
 
     def judge(self, finish: str | None = None) -> Judging:
         """Read each whole block; with `finish`, the rest too. Raises `GarbledOutput` on proof."""
-        unread, done = self._unread, 0
-        while done + (size := _block_size(unread[done : done + DENSE_BLOCK])) <= len(unread):
-            yield from self._read(unread[done : done + size], None)
-            done += size
-        self._unread = unread[done:]
+        *blocks, self._unread = blocks_of(self._unread)
+        for block in blocks:
+            yield from self._read(block, None)
         if finish:
             yield from self._read(self._unread, finish)
             self._unread = ""
@@ -60,7 +62,7 @@ class Watch:
 
     def _read(self, block: str, finish: str | None) -> Judging:
         text = self._text
-        text.block, text.finish = block, finish
+        text.block, text.finish, text.suspicion = block, finish, 0.0
         text.recent = (text.recent + block)[-RECENT:]
         text.end += len(block)
         findings: list[tuple[Finding, Detector]] = []
@@ -68,26 +70,38 @@ class Watch:
             try:
                 found = detector.read(text)
                 if isinstance(found, Job):
+                    if text.suspicion * self._sensitivity >= 1:
+                        continue
                     result = yield found
                     self.degraded |= result is None
                     found = found.then(result)
                 if found is not None and found.strength > 0:
                     findings.append((found, detector))
+                    # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
+                    text.suspicion = math.hypot(text.suspicion, found.strength)
             except Exception:
                 self._detectors = [other for other in self._detectors if other is not detector]
                 self._report(detector.name)
-        suspicion = sum(finding.strength for finding, _ in findings)
+        suspicion = text.suspicion * self._sensitivity
         if suspicion >= 1:
             raise _cut(*max(findings, key=lambda pair: pair[0].strength))
-        self.safe = text.end if suspicion < SUSPICIOUS else max(self.safe, text.end - LONGEST_HOLD)
+        self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
+        self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
 
     def _report(self, detector: object) -> None:
         self.degraded = True
         log.exception("The detector %s failed, and sits out the rest of this text", detector)
 
 
-def _block_size(opening: str) -> int:
-    return DENSE_BLOCK if len(opening.encode(errors="replace")) >= 2.5 * DENSE_BLOCK else BLOCK
+def blocks_of(text: str) -> list[str]:
+    """Whole blocks, and last whatever is left, if only an empty string."""
+    blocks, start = [], 0
+    while True:
+        dense = len(text[start : start + DENSE_BLOCK].encode(errors="replace")) >= 2.5 * DENSE_BLOCK
+        size = DENSE_BLOCK if dense else BLOCK
+        blocks.append(text[start : start + size])
+        if (start := start + size) > len(text):
+            return blocks
 
 
 def _cut(finding: Finding, detector: Detector) -> GarbledOutput:

@@ -14,6 +14,7 @@ from garblegate.guard.messages import Do, Head
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.proxy.driver import CONNECTION_ERRORS, Driver, describe
+from garblegate.proxy.jobs import Jobs
 from garblegate.wire import FORMATS
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
@@ -30,6 +31,7 @@ class Proxy:
         self._policy = policy
         self._upstreams = upstreams
         self._report = report
+        self._jobs = Jobs()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         wire = FORMATS.get(request.path) if request.method == "POST" else None
@@ -45,7 +47,7 @@ class Proxy:
         headers, body = list(request.headers.items()), await _read_body(request)
         exchange = Exchange(wire.read_request(request.rel_url.raw_path_qs, headers, body), self._policy)
         try:
-            async with aclosing(Driver(exchange.run(), self._upstreams).run()) as parts:
+            async with aclosing(Driver(exchange.run(), self._upstreams, self._jobs).run()) as parts:
                 async for part in parts:
                     yield part
         finally:

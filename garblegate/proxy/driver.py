@@ -9,15 +9,16 @@ import aiohttp
 
 from garblegate.adapters.upstream import Call, Reply, Upstream
 from garblegate.detectors.api import Job
-from garblegate.guard.blocking import run_job
 from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
+from garblegate.proxy.jobs import Jobs
 
 TICK_SECONDS = 1.0
 CONNECTION_ERRORS = (OSError, aiohttp.ClientError)
 
 
 class Driver:
-    def __init__(self, steps: Steps[None], upstreams: Mapping[str, Upstream]) -> None:
+    def __init__(self, steps: Steps[None], upstreams: Mapping[str, Upstream], jobs: Jobs) -> None:
+        self._jobs = jobs
         self._steps = steps
         self._upstreams = upstreams
         self._clock = asyncio.get_running_loop().time
@@ -41,7 +42,7 @@ class Driver:
                     call = Call("POST", command.path, command.headers, command.body)
                     self._opening = asyncio.create_task(self._upstreams[command.backend.name].open(call))
                 elif isinstance(command, Job):
-                    result = await asyncio.to_thread(run_job, command)
+                    result = await self._jobs.run(command)
                 else:
                     yield command
                 command = self._advance(result)

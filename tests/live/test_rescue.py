@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 import urllib.request
@@ -5,8 +6,11 @@ import urllib.request
 import openai
 import pytest
 
+from garblegate.detectors.hooks import load_panel
+from garblegate.reference import choose_reference
 from tests.support import chat
-from tests.support.runtimes import garblegate_serve
+from tests.support.runtimes import garblegate_serve, llama_server
+from tests.support.servers import proxy
 
 QUESTION = chat.request("What is the capital of France?", temperature=0, extra_body={"cache_prompt": False})
 
@@ -38,5 +42,16 @@ def test_the_client_gets_only_the_healthy_answer(nan_llama, healthy_llama, strea
 def test_with_no_fallback_the_client_raises(nan_llama, stream):
     with garblegate_serve("--upstream", nan_llama) as url, pytest.raises(openai.APIStatusError) as raised:
         ask(url, stream)
-    assert (raised.value.type, raised.value.code) == ("garbled_output", "repetition_loop")
+    assert raised.value.type == "garbled_output" and raised.value.code in ("repetition_loop", "near_loop")
     assert raised.value.response.request.headers["x-stainless-retry-count"] == "0"
+
+
+@pytest.mark.parametrize("fault", ["row_split", "bad_quant", "no_attention", "vocab_shift"])
+async def test_each_fault_is_cut_and_rescued(fault, healthy_llama):
+    reference, outcomes = choose_reference(True), []
+    assert reference.load()
+    with llama_server(fault) as broken:
+        async with proxy(broken, healthy_llama, panel=load_panel(reference), outcomes=outcomes) as url:
+            answer = await asyncio.to_thread(ask, url, stream=True)
+    assert answer == ask(healthy_llama, stream=True)
+    assert [attempt.outcome for attempt in outcomes[0].attempts] == ["cut", "served"]

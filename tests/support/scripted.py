@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from garblegate.detectors import Job
-from garblegate.detectors.hooks import load_detectors
+from garblegate.detectors.hooks import load_panel
 from garblegate.guard.exchange import Exchange
 from garblegate.guard.messages import Do, Head, Send
 from garblegate.guard.policy import Backend, Policy
@@ -34,7 +34,7 @@ class Played:
 
 def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), **policy):
     """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream."""
-    policy.setdefault("detectors", load_detectors())
+    policy.setdefault("panel", load_panel())
     policy = Policy([Backend(f"b{number}") for number in range(backends or len(replies))], **policy)
     exchange = Exchange(FORMATS[path].read_request(path, list(headers), json.dumps(document).encode()), policy)
     played, replies, steps, answer = Played(exchange.outcome), iter(replies), exchange.run(), None

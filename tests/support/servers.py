@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from garblegate.adapters.remote import Remote
-from garblegate.detectors.hooks import load_detectors
+from garblegate.detectors.hooks import load_panel
 from garblegate.guard.policy import Backend, Policy
 from garblegate.proxy.server import serving
 
@@ -58,6 +58,6 @@ class Streaming:
 
 
 def proxy(*urls, outcomes=None, **policy):
-    policy.setdefault("detectors", load_detectors())
+    policy.setdefault("panel", load_panel())
     policy = Policy([Backend(f"b{number}") for number in range(len(urls))], **policy)
     return serving(policy, [Remote(url) for url in urls], report=(outcomes if outcomes is not None else []).append)

@@ -1,0 +1,88 @@
+"""`garblegate eval`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from garblegate import Guard
+from garblegate.cli.terminal import printable
+from garblegate.errors import SetupError
+from garblegate.evaluation.figures import Figures, summarise
+from garblegate.evaluation.replay import MeteredReference, Replay, replay
+from garblegate.evaluation.rows import Row, read_rows
+
+MISSES_SHOWN = 40
+
+
+def run(files: list[Path], reference: str | None, sensitivity: float, jobs: int, as_json: bool) -> None:
+    rows = [row for file in files for row in read_rows(file)]
+    if not rows:
+        raise SetupError("There are no rows to evaluate.")
+    progress = Console(stderr=True)
+    playing = _play_all(rows, reference, sensitivity, jobs)
+    replays = list(track(playing, "Replaying", len(rows), console=progress, disable=not progress.is_terminal))
+    summary, misses = summarise(replays), [_describe(replay) for replay in replays if replay.wrong]
+    if as_json:
+        print(json.dumps({**summary, "misses": misses}, default=asdict, indent=2))
+        return
+    console = Console(markup=False, highlight=False, width=None if Console().is_terminal else 160)
+    for title, parts in summary.items():
+        if parts:
+            console.print(_table(f"{title.title()} rows", parts))
+    console.print("Lengths are medians, in characters. Brackets hold 95% confidence intervals.\n", style="dim")
+    for miss in misses[:MISSES_SHOWN]:
+        console.print(printable(f"{miss['id']}: {miss['what']}: {miss['excerpt']!r}"), soft_wrap=True)
+    if len(misses) > MISSES_SHOWN:
+        console.print(f"... and {len(misses) - MISSES_SHOWN} more misses, which --json lists.")
+
+
+def _play_all(rows: Iterable[Row], reference: str | None, sensitivity: float, jobs: int) -> Iterator[Replay]:
+    play = partial(_play, reference, sensitivity)
+    if jobs == 1:
+        yield from map(play, rows)
+        return
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
+    try:
+        yield from pool.map(play, rows, chunksize=16)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _load(model: str) -> MeteredReference:
+    if not (reference := MeteredReference(model)).load():
+        raise SetupError("The figures would not be those of the reference model. Use --no-reference to leave it out.")
+    return reference
+
+
+def _play(model: str | None, sensitivity: float, row: Row) -> Replay:
+    reference = _load(model) if model else None
+    result = replay(row, Guard(row.prompt, reference=reference or False, sensitivity=sensitivity))
+    if reference:
+        result.scored, reference.read = reference.read, 0
+    return result
+
+
+def _describe(miss: Replay) -> dict[str, str]:
+    row, cut = miss.row, miss.cut
+    if cut is None:
+        return {"id": row.id, "what": f"{row.kind or 'garbage'} not caught", "excerpt": row.text[row.onset :][:80]}
+    what = f"{'false cut' if row.onset is None else 'cut before the onset'} by {cut.detector} at {miss.fed}"
+    return {"id": row.id, "what": what, "excerpt": row.text[: miss.fed][-80:]}
+
+
+def _table(title: str, parts: dict[str, Figures]) -> Table:
+    table = Table(title, *next(iter(parts.values())), box=box.SIMPLE_HEAD)
+    for name, figures in parts.items():
+        cells = ("" if figure is None else str(figure) for figure in figures.values())
+        table.add_row(printable(name), *cells, style=None if " " in name else "bold")
+    return table

@@ -1,0 +1,46 @@
+"""Text that is unlike any healthy text: salad of tokens or of words, or a few words over and over."""
+
+from garblegate.detectors import Context, Finding, Text, hookimpl
+from garblegate.detectors.asked import Asked
+from garblegate.detectors.learned.reader import Reader
+
+# A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
+SHORT_ANSWER, LAST_LOOK = 96, 1.2
+STEEPEST = 0.55  # one strange block, however strange, is not proof
+
+
+class Familiarity:
+    name = "familiarity"
+
+    def __init__(self, context: Context) -> None:
+        self._asked = Asked(context.prompt)
+        self._reader = Reader()
+        self._onset = 0
+        self._strength = 0.0
+
+    def read(self, text: Text) -> Finding | None:
+        strength, repetitive = self._reader.read(text.block, text.finish)
+        if strength > 0.2 and self._is_wanted(text, repetitive):
+            self._reader.forget()
+            strength = 0
+        if text.finish and text.end <= SHORT_ANSWER:
+            strength *= LAST_LOOK
+        else:
+            strength = min(strength, max(self._strength, 0) + STEEPEST)
+        self._strength = strength
+        if strength < 0.2:
+            self._onset = text.end
+        if strength <= 0:
+            return None
+        if repetitive:
+            return Finding("near_loop", "circles around a few words or signs", self._onset, strength)
+        return Finding("gibberish", "is unlike any language or code", self._onset, strength)
+
+    def _is_wanted(self, text: Text, repetitive: bool) -> bool:
+        # The loop detector counts the copies of whatever was requested or quoted.
+        return self._asked.excuses_gibberish(text) or (repetitive and self._asked.copies(text.recent[-24:]) > 0)
+
+
+@hookimpl
+def garblegate_detector() -> type[Familiarity]:
+    return Familiarity

@@ -1,0 +1,83 @@
+"""Text that a small language model cannot predict any better with its context than without."""
+
+import math
+from functools import partial
+
+from garblegate.detectors import Context, Finding, Job, Text, hookimpl
+from garblegate.detectors.asked import Asked
+from garblegate.detectors.hooks import DetectorFactory
+from garblegate.detectors.learned import Floats
+from garblegate.detectors.learned.listener import Listener
+from garblegate.reference import Reference
+
+WEIGHT = 0.5  # more than this cuts languages that the model does not know
+WORTH_A_LOOK = 0.15
+LOOK_BACK = 40
+PASSAGE_BYTES = 256
+SAMPLE_EVERY, SAMPLE = 2048, 64
+# Odd but healthy text can be suspect from end to end. The model reads this much of it, and then a quarter.
+FREE_CHARACTERS = 512
+
+
+class Perplexity:
+    name = "perplexity"
+
+    def __init__(self, reference: Reference, context: Context) -> None:
+        self._reference = reference
+        self._asked = Asked(context.prompt)
+        self._listener = Listener()
+        self._passage = ""
+        self._onset = 0
+        self._read = 0
+
+    def read(self, text: Text) -> Job | None:
+        suspect = max(text.suspicion, WEIGHT * self._listener.strength) >= WORTH_A_LOOK
+        due = not text.start or text.start % SAMPLE_EVERY >= SAMPLE_EVERY - SAMPLE
+        if not (suspect or due) or not self._may_read(text):
+            if self._passage:
+                self._passage, self._listener = "", Listener()
+            return None
+        self._extend(text)
+        return Job(
+            partial(self._reference.score, self._passage, bool(text.finish)),
+            partial(self._judge, text.suspicion),
+            suspect,
+        )
+
+    def _may_read(self, text: Text) -> bool:
+        if self._read > FREE_CHARACTERS + text.end / 4 or not text.end:
+            return False
+        return not self._asked.excuses_gibberish(text)
+
+    def _extend(self, text: Text) -> None:
+        fresh = text.block
+        if not self._passage:
+            self._onset = text.start
+            fresh = _with_context(text, LOOK_BACK)
+        elif len(self._passage.encode(errors="replace")) > PASSAGE_BYTES:
+            self._passage, self._listener.heard = "", 0  # the model starts anew; the evidence carries on
+            fresh = _with_context(text, LOOK_BACK // 4)
+        self._passage += fresh
+        self._read += len(fresh)
+
+    def _judge(self, suspicion: float, rows: Floats | None) -> Finding | None:
+        if rows is not None:
+            self._listener.hear(rows)
+        # This is a second opinion on other grounds, so it is given the strength that adds to the first in full.
+        together = suspicion + WEIGHT * max(self._listener.strength, 0)
+        strength = math.sqrt(together**2 - suspicion**2)
+        return Finding("gibberish", "makes no sense to the reference model", self._onset, strength)
+
+
+def _with_context(text: Text, most: int) -> str:
+    """The block, and as many whole words before it as fit."""
+    if text.start <= most:
+        return text.recent
+    start = len(text.recent) - len(text.block) - most
+    space = text.recent.find(" ", start, start + most)
+    return text.recent[space if space >= 0 else start + most // 2 :]
+
+
+@hookimpl(trylast=True)  # it looks where the others are suspicious
+def garblegate_detector(reference: Reference | None) -> DetectorFactory | None:
+    return partial(Perplexity, reference) if reference else None

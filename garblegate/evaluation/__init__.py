@@ -1,0 +1,1 @@
+"""Measures detectors on labelled streams."""

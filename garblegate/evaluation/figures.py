@@ -1,0 +1,88 @@
+"""Rates and medians over replays, each with its 95% confidence interval."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from scipy.stats import binom, binomtest
+
+from garblegate.evaluation.replay import Replay
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    count: int
+    of: int
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        digits = 2 if self.high < 0.05 else 0
+        return f"{self.count}, {self.count / self.of:.{digits}%} ({self.low:.{digits}%} to {self.high:.{digits}%})"
+
+
+@dataclass(frozen=True, slots=True)
+class Median:
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.0f} ({self.low:.0f} to {self.high:.0f})"
+
+
+Figures = dict[str, int | str | Rate | Median | None]
+
+
+def rate(outcomes: Iterable[bool]) -> Rate | None:
+    if not (flags := list(outcomes)):
+        return None
+    low, high = binomtest(sum(flags), len(flags)).proportion_ci()
+    return Rate(sum(flags), len(flags), float(low), float(high))
+
+
+def middle(values: Iterable[float]) -> Median | None:
+    if not (ordered := sorted(values)):
+        return None
+    rank = max(int(binom.ppf(0.025, len(ordered), 0.5)), 1)
+    return Median(median(ordered), ordered[rank - 1], ordered[-rank])
+
+
+def of_good(replays: Sequence[Replay]) -> Figures:
+    return {
+        "rows": len(replays),
+        "false cuts": rate(replay.wrong for replay in replays),
+        "first release": middle(replay.first_release or 0 for replay in replays),
+        "lag": middle(replay.lag for replay in replays),
+        "read by the model": f"{sum(r.scored for r in replays) / max(sum(r.fed for r in replays), 1):.1%}",
+    }
+
+
+def of_bad(replays: Sequence[Replay]) -> Figures:
+    return {
+        "rows": len(replays),
+        "caught": rate(replay.caught for replay in replays),
+        "delay": middle(r.fed - (r.row.onset or 0) for r in replays if r.caught and r.row.onset_exact),
+        "clean start": rate(r.caught and not r.released for r in replays if r.row.onset == 0),
+    }
+
+
+def summarise(replays: Sequence[Replay]) -> dict[str, dict[str, Figures]]:
+    """Good rows by group, language and genre; bad rows by group and kind."""
+    return {
+        "good": _by_part([replay for replay in replays if replay.row.onset is None], ("lang", "genre"), of_good),
+        "bad": _by_part([replay for replay in replays if replay.row.onset is not None], ("kind",), of_bad),
+    }
+
+
+def _by_part(
+    replays: Sequence[Replay], fields: Sequence[str], figures: Callable[[Sequence[Replay]], Figures]
+) -> dict[str, Figures]:
+    parts: defaultdict[tuple[str, ...], list[Replay]] = defaultdict(list)
+    for replay in replays:
+        parts[replay.row.group,].append(replay)
+        for field in fields:
+            if value := getattr(replay.row, field):
+                parts[replay.row.group, field, value].append(replay)
+    return {" ".join(part): figures(parts[part]) for part in sorted(parts)}

@@ -1,0 +1,29 @@
+"""Runs detectors' slow work off the event loop, and skips it rather than keep a stream waiting."""
+
+import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from garblegate.detectors.api import Job
+from garblegate.guard.blocking import run_job
+
+LONGEST_WAIT = 1.0  # seconds
+MOST_WAITING = 8
+MOST_WAITING_ROUTINE = 3
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(MOST_WAITING, "garblegate-job")
+        self._waiting: set[Future[Any]] = set()
+
+    async def run(self, job: Job) -> Any:
+        if len(self._waiting) >= (MOST_WAITING if job.urgent else MOST_WAITING_ROUTINE):
+            return None
+        work = self._threads.submit(run_job, job)
+        self._waiting.add(work)
+        work.add_done_callback(self._waiting.discard)
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(work), LONGEST_WAIT)
+        except TimeoutError:
+            return None

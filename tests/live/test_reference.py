@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from garblegate.errors import SetupError
+from garblegate.reference import DEFAULT_REFERENCE, Reference
+from garblegate.reference.scorer import Scorer, open_scorer
+from tests.support.runtimes import model_file
+from tests.support.texts import OTHER_PROSE, PROSE
+from tests.test_evaluation import sample_figures
+
+
+@pytest.fixture(scope="module", params=["openvino", "llama-cpp"])
+def scorer(request):
+    if request.param == "llama-cpp":
+        pytest.importorskip("llama_cpp")
+    return open_scorer(DEFAULT_REFERENCE, request.param)
+
+
+def gain(rows):
+    return float(np.mean(rows[:, 1] - rows[:, 0]))
+
+
+def test_context_helps_with_prose_and_not_with_its_words_reversed(scorer):
+    assert gain(scorer.score(PROSE, True)) > 3 > 0.5 > gain(scorer.score(" ".join(PROSE.split()[::-1]), True))
+
+
+def test_reading_in_steps_between_other_texts_gives_the_same_scores(scorer):
+    for end in range(20, 200, 20):
+        scorer.score(PROSE[1:end], False)
+        scorer.score(OTHER_PROSE[:end], False)
+    stepwise = scorer.score(PROSE[1:200], True)
+    for number in range(8):
+        scorer.score(f"Text {number} takes a slot.", True)
+    assert np.abs(stepwise - scorer.score(PROSE[1:200], True)).mean() < 0.1
+
+
+def test_a_growing_passage_is_read_once(scorer):
+    counts = []
+
+    class Counting:
+        tokenize = scorer._engine.tokenize
+
+        def open(self):
+            session = scorer._engine.open()
+            return type(
+                "Session", (), {"extend": lambda _, new, held: counts.append(len(new)) or session.extend(new, held)}
+            )()
+
+    counted = Scorer(Counting())
+    counts.clear()
+    rows = [counted.score(PROSE[: PROSE.index(" ", end)], True) for end in (40, 80, 120)]
+    assert sum(counts) == len(rows[-1])
+
+
+def test_a_corrupt_model_fails_its_own_check():
+    with pytest.raises(SetupError, match="own check"):
+        open_scorer(str(model_file("vocab_shift")), "openvino")
+
+
+def test_nothing_waits_for_a_model_that_is_still_loading():
+    reference = Reference()
+    reference.load_in_background()
+    assert reference.score(PROSE, True) is None
+    assert reference.load() and len(reference.score(PROSE, True)) > 40
+
+
+def test_the_default_detectors_meet_their_targets_on_the_samples():
+    figures = sample_figures(reference=True)
+    assert figures["good"]["odd"]["false cuts"].count <= 2
+    for group, share in (("injected", 0.95), ("reported", 0.9)):
+        found = figures["bad"][group]
+        assert found["caught"].count >= share * found["caught"].of
+        assert found["clean start"].count >= 0.85 * found["clean start"].of
+        assert found["delay"].value <= 88
