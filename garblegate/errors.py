@@ -63,3 +63,11 @@ class SetupError(GarblegateError):
     def __init__(self, message: str) -> None:
         super().__init__("setup_failed", message)
         self.args = (message,)
+
+
+class Unfaithful(GarblegateError):
+    """A back end would drop or misread a part of the request, so it is not sent there."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("unfaithful", message)
+        self.args = (message,)

@@ -1,3 +1,4 @@
+import aiohttp
 import pytest
 from hypothesis import settings
 
@@ -15,3 +16,9 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+async def http():
+    async with aiohttp.ClientSession(auto_decompress=False) as session:
+        yield session

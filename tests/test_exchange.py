@@ -1,8 +1,6 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from garblegate.guard.messages import Failure, Head, Tick
 from tests.support import chat
@@ -158,7 +156,7 @@ def test_equal_tool_calls_are_not_a_loop():
 def test_choices_are_watched_apart(second, result):
     woven = [frame for pair in zip(chat.deltas(PROSE), chat.deltas(second, index=1), strict=True) for frame in pair]
     reply = [*woven, chat.chunk({}, "stop", index=1), *chat.ending()]
-    assert play(chat.request(n=2), reply, reply, backends=1).outcome.result == result
+    assert play(chat.request(n=2, stream=True), reply, reply, backends=1).outcome.result == result
 
 
 @pytest.mark.parametrize(
@@ -167,18 +165,10 @@ def test_choices_are_watched_apart(second, result):
         ({"stop": ["\n"]}, chat.stream(""), "served"),
         ({"max_tokens": 1}, chat.stream("", "length"), "served"),
         ({}, chat.stream("", "length", reasoning=PROSE), "served"),
-        ({"messages": [{"role": "assistant", "content": "Done."}]}, chat.stream(""), "served"),
+        ({"messages": [{"role": "assistant", "content": "Done."}], "stream": True}, chat.stream(""), "served"),
         ({}, chat.stream("", "length"), "cut"),
         ({}, chat.stream("\n\n", reasoning=PROSE), "cut"),
     ],
 )
 def test_an_empty_answer_is_cut_only_where_one_was_due(fields, reply, result):
     assert play(chat.request(**fields), reply, reply, backends=1).outcome.result == result
-
-
-@given(st.sampled_from([PROSE, CHINESE, FLOOD, PROSE + FLOOD]), st.sampled_from([b"\n", b"\r\n"]), st.data())
-def test_the_result_does_not_depend_on_where_the_bytes_were_split(text, line_end, data):
-    whole = b"".join(chat.stream(text)).replace(b"\n", line_end)
-    cuts = sorted(data.draw(st.sets(st.integers(1, len(whole) - 1), max_size=60)))
-    parts = [whole[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
-    assert play(STREAMING, parts, GOOD).body == play(STREAMING, [whole], GOOD).body

@@ -13,12 +13,6 @@ from tests.support.texts import FLOOD, HEALTHY, PROSE
 CHAT = "/v1/chat/completions"
 
 
-@pytest.fixture
-async def http():
-    async with aiohttp.ClientSession(auto_decompress=False) as session:
-        yield session
-
-
 @pytest.mark.parametrize("text", HEALTHY.values(), ids=HEALTHY)
 async def test_a_good_answer_passes_byte_for_byte(http, text):
     async with mock(Streaming(chat.stream(text))) as upstream, proxy(upstream + "/v1/") as url:

@@ -15,12 +15,11 @@ from pydantic import BaseModel, Field, ValidationError
 from garblegate.adapters.upstream import Call, Reply
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
 from garblegate.guard.messages import Head
+from garblegate.wire import CHAT
 from garblegate.wire.documents import JSON_TYPE, Json, dump, load_request
-from garblegate.wire.openai_chat import OpenAIChat
 
 log = logging.getLogger(__name__)
 
-CHAT = OpenAIChat()
 LONGEST_QUEUE = 64
 
 
@@ -53,6 +52,7 @@ class ChatRequest(BaseModel):
     seed: int | None = None
     stop: Annotated[str, Field(min_length=1)] | list[Annotated[str, Field(min_length=1)]] = []
     response_format: dict[str, Any] = {}
+    stream: bool = False
     stream_options: dict[str, Any] = {}
     n: Literal[1] = 1
     logprobs: Literal[False] = False
@@ -99,7 +99,9 @@ class Embedded:
                 raise InvalidRequest("not_found", "An embedded model serves /v1/chat/completions and /v1/models.", 404)
             if len(self._running) >= LONGEST_QUEUE:
                 raise InvalidRequest("queue_full", f"{LONGEST_QUEUE} requests are waiting for the model already.", 503)
-            return await self._chat(_read_request(call.body))
+            request = _read_request(call.body)
+            stream = await self._chat(request)
+            return stream if request.stream else await _assembled(stream)
         except GarblegateError as error:
             return _whole(error.status, CHAT.error_body(error))
 
@@ -143,7 +145,7 @@ class Embedded:
                 return
             made = generate(lambda text: say({"content": text}))
             say({}, made.finish)
-            if request.stream_options.get("include_usage"):
+            if request.stream_options.get("include_usage") or not request.stream:
                 usage = {"prompt_tokens": made.prompt_tokens, "completion_tokens": made.completion_tokens}
                 send(CHAT.encode({**envelope, "choices": [], "usage": {**usage, "total_tokens": sum(usage.values())}}))
             send(b"data: [DONE]\n\n")
@@ -163,6 +165,16 @@ def _read_request(body: bytes) -> ChatRequest:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         raise InvalidRequest("invalid_request", f"An embedded model cannot take {where}: {problem['msg']}.") from None
+
+
+async def _assembled(stream: Reply) -> Reply:
+    reply: Json = {}
+    try:
+        while raw := await stream.read():
+            CHAT.assemble(reply, CHAT.decode(raw).data or {})
+    finally:
+        stream.close()
+    return _whole(200, CHAT.finish_assembly(reply))
 
 
 def _whole(status: int, document: Json) -> Reply:

@@ -6,17 +6,17 @@ import aiohttp
 from yarl import URL
 
 from garblegate.adapters.upstream import Call, Reply
-from garblegate.errors import SetupError
-from garblegate.guard.messages import Head
+from garblegate.assembly import parse_root
+from garblegate.guard.headers import is_same_origin
+from garblegate.guard.messages import Head, Headers
 
 CONNECT_SECONDS = 10
 
 
 class Remote:
     def __init__(self, url: str) -> None:
-        root = parse_root(url)
-        self.name = f"{root.host_port_subcomponent}{root.raw_path.rstrip('/')}"
-        self._root = str(root).rstrip("/")
+        root = parse_root(url).with_user(None)
+        self._root, self._origin = str(root).rstrip("/"), str(root.origin())
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -32,25 +32,18 @@ class Remote:
         response = await self._session.request(
             call.method,
             URL(self._root + call.path, encoded=True),
-            headers=[(key, value) for key, value in call.headers if key.lower() != "host"],
-            data=call.body,
+            headers=self._readdressed(call.headers),
+            data=call.body or None,
             allow_redirects=False,
             auto_decompress=call.decompress,
         )
         return Reply(Head(response.status, list(response.headers.items())), response.content.readany, response.close)
 
+    def _readdressed(self, headers: Headers) -> Headers:
+        """A page that the runtime served through us stays same-origin. Any other keeps its origin, to be judged by."""
+        ours = is_same_origin(headers)
+        kept = ((key, value) for key, value in headers if key.lower() != "host")
+        return [(key, self._origin if ours and key.lower() == "origin" else value) for key, value in kept]
+
     async def close(self) -> None:
         await self._session.close()
-
-
-def parse_root(url: str) -> URL:
-    """A runtime's root. A trailing `/` or `/v1` means the same."""
-    try:
-        root = URL(url.strip())
-        valid = root.scheme in ("http", "https") and bool(root.host and root.port) and " " not in root.authority
-    except ValueError:
-        valid = False
-    if not valid or root.query_string or root.fragment:
-        shown = url.rpartition("@")[2]  # what comes before may be a password
-        raise SetupError(f"{shown!r} is not a runtime's URL. It should look like http://127.0.0.1:8080.")
-    return root.with_path(root.raw_path.rstrip("/").removesuffix("/v1"), encoded=True)

@@ -26,9 +26,6 @@ class Reply:
 
 
 class Upstream(Protocol):
-    @property
-    def name(self) -> str: ...
-
     async def open(self, call: Call) -> Reply:
         """May raise `OSError` or `aiohttp.ClientError`, and so may the reply's `read`."""
 

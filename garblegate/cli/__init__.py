@@ -3,12 +3,12 @@
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from garblegate.errors import GarblegateError
-from garblegate.reference import DEFAULT_REFERENCE
+from garblegate.config import BackendSettings, load_settings
+from garblegate.errors import GarblegateError, SetupError
 
 app = typer.Typer(
     help="A good answer from your local LLM runtime, or an error that names the cause.",
@@ -19,13 +19,14 @@ app = typer.Typer(
 )
 
 ReferenceModel = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--reference", metavar="FILE|FOLDER|HUB_NAME", help="The model that scores text.", show_default="SmolLM2-135M"
     ),
 ]
 NoReference = Annotated[bool, typer.Option("--no-reference", help="Use the fast detectors alone.")]
-Sensitivity = Annotated[float, typer.Option(help="Above 1 cuts sooner and more often; below 1, later and less.")]
+Sensitivity = Annotated[float | None, typer.Option(help="Above 1 cuts sooner and more often; below 1, later and less.")]
+ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file. Options given here win.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -38,16 +39,26 @@ def serve(
     model: Annotated[
         str | None, typer.Option(metavar="FILE|FOLDER|HUB_NAME", help="Run this model here, in place of --upstream.")
     ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8484,
-    reference: ReferenceModel = DEFAULT_REFERENCE,
+    config: ConfigFile = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    port: Annotated[int | None, typer.Option(help="The port to listen on.  [default: 8484]")] = None,
+    observe: Annotated[bool, typer.Option("--observe", help="Hold and cut nothing; only record verdicts.")] = False,
+    reference: ReferenceModel = None,
     no_reference: NoReference = False,
-    sensitivity: Sensitivity = 1.0,
+    sensitivity: Sensitivity = None,
 ) -> None:
     """Run the proxy."""
     from garblegate.cli.serve import run
 
-    run(upstream, fallback or [], model, host, port, None if no_reference else reference, sensitivity)
+    if upstream is not None and model is not None:
+        raise SetupError("Give either --upstream URL or --model NAME, not both.")
+    overrides = {"server.host": host, "server.port": port, "policy.mode": "observe" if observe else None}
+    settings = load_settings(config, overrides | _detector_overrides(reference, no_reference, sensitivity))
+    if upstream is not None or model is not None:
+        settings.backends = [BackendSettings(url=upstream, model=model)]
+    if settings.backends:
+        settings.backends += [BackendSettings(url=url) for url in fallback or ()]
+    run(settings)
 
 
 @app.command()
@@ -66,31 +77,41 @@ def scan(
     file: Annotated[str, typer.Argument(metavar="FILE|-", help="A model's answer, as UTF-8 text.")],
     prompt: Annotated[str, typer.Option(help="What the model was asked.")] = "",
     finish: Annotated[str, typer.Option(metavar="stop|length", help="Why the answer ended.")] = "stop",
-    reference: ReferenceModel = DEFAULT_REFERENCE,
+    config: ConfigFile = None,
+    reference: ReferenceModel = None,
     no_reference: NoReference = False,
-    sensitivity: Sensitivity = 1.0,
+    sensitivity: Sensitivity = None,
     as_json: AsJson = False,
 ) -> None:
     """Show where a text goes bad, and why. Exits with 1 if it does."""
     from garblegate.cli.scan import run
 
-    if not run(file, prompt, finish, None if no_reference else reference, sensitivity, as_json):
+    settings = load_settings(config, _detector_overrides(reference, no_reference, sensitivity))
+    if not run(file, prompt, finish, settings.detectors, as_json):
         raise typer.Exit(1)
 
 
 @app.command("eval")
 def evaluate(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Labelled streams, in JSON Lines.")],
-    reference: ReferenceModel = DEFAULT_REFERENCE,
+    config: ConfigFile = None,
+    reference: ReferenceModel = None,
     no_reference: NoReference = False,
-    sensitivity: Sensitivity = 1.0,
+    sensitivity: Sensitivity = None,
     jobs: Annotated[int, typer.Option(min=1, max=64, help="How many processes to use.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Measure the installed detectors on labelled streams."""
     from garblegate.cli.eval import run
 
-    run(files, None if no_reference else reference, sensitivity, jobs, as_json)
+    run(
+        files, load_settings(config, _detector_overrides(reference, no_reference, sensitivity)).detectors, jobs, as_json
+    )
+
+
+def _detector_overrides(reference: str | None, no_reference: bool, sensitivity: float | None) -> dict[str, Any]:
+    wanted = False if no_reference else True if reference else None
+    return {"detectors.reference": wanted, "detectors.reference_model": reference, "detectors.sensitivity": sensitivity}
 
 
 def main() -> None:

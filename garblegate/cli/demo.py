@@ -9,21 +9,21 @@ from rich.table import Table
 from rich.text import Text
 
 from garblegate.adapters.remote import Remote
+from garblegate.adapters.runtime import Runtime
 from garblegate.adapters.upstream import Call, Upstream
-from garblegate.cli.serve import embed
 from garblegate.cli.terminal import printable
+from garblegate.config import ServerSettings
 from garblegate.detectors.hooks import load_panel
 from garblegate.errors import SetupError, UpstreamUnavailable
+from garblegate.guard.backend import Backend
 from garblegate.guard.outcome import Outcome
-from garblegate.guard.policy import Backend, Policy
+from garblegate.guard.policy import Policy
 from garblegate.models.faults import FAULTS
 from garblegate.models.store import DEFAULT_MODEL
-from garblegate.proxy.server import serving
+from garblegate.proxy.server import embed, serving
+from garblegate.wire import CHAT
 from garblegate.wire.documents import dump
 from garblegate.wire.framing import Splitter
-from garblegate.wire.openai_chat import OpenAIChat
-
-CHAT = OpenAIChat()
 
 
 @dataclass
@@ -39,7 +39,7 @@ def run(prompt: str, fault: str) -> None:
         raise SetupError(f"There is no fault named {fault!r}. Choose from {', '.join(FAULTS)}.")
     console = Console(markup=False, highlight=False)
     console.print(f"Loading {DEFAULT_MODEL} twice: once as published, and once so that {FAULTS[fault].__doc__}.")
-    corrupt, healthy = embed(DEFAULT_MODEL, fault), embed(DEFAULT_MODEL)
+    corrupt, healthy = embed(DEFAULT_MODEL, FAULTS[fault]), embed(DEFAULT_MODEL)
     console.print(f"\nPrompt: {printable(prompt)}", style="bold")
     direct, guarded = Column(), Column()
     with Live(console=console, get_renderable=lambda: _table(direct, guarded), refresh_per_second=10):
@@ -49,8 +49,8 @@ def run(prompt: str, fault: str) -> None:
 
 async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Column, guarded: Column) -> None:
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-    policy = Policy([Backend("corrupt model"), Backend("healthy model")], load_panel())
-    async with serving(policy, [corrupt, healthy], report=outcome.set_result) as url:
+    policy = Policy([Backend(f"{state} model", runtime=Runtime()) for state in ("corrupt", "healthy")], load_panel())
+    async with serving(policy, [corrupt, healthy], ServerSettings(port=0), report=outcome.set_result) as url:
         await _ask(corrupt, prompt, direct)
         proxy = Remote(url)
         try:

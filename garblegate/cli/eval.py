@@ -14,21 +14,24 @@ from rich.progress import track
 from rich.table import Table
 
 from garblegate import Guard
+from garblegate.assembly import panel_of
 from garblegate.cli.terminal import printable
+from garblegate.config import DetectorSettings
 from garblegate.errors import SetupError
 from garblegate.evaluation.figures import Figures, summarise
 from garblegate.evaluation.replay import MeteredReference, Replay, replay
 from garblegate.evaluation.rows import Row, read_rows
+from garblegate.reference import EngineName
 
 MISSES_SHOWN = 40
 
 
-def run(files: list[Path], reference: str | None, sensitivity: float, jobs: int, as_json: bool) -> None:
+def run(files: list[Path], settings: DetectorSettings, jobs: int, as_json: bool) -> None:
     rows = [row for file in files for row in read_rows(file)]
     if not rows:
         raise SetupError("There are no rows to evaluate.")
     progress = Console(stderr=True)
-    playing = _play_all(rows, reference, sensitivity, jobs)
+    playing = _play_all(rows, settings, jobs)
     replays = list(track(playing, "Replaying", len(rows), console=progress, disable=not progress.is_terminal))
     summary, misses = summarise(replays), [_describe(replay) for replay in replays if replay.wrong]
     if as_json:
@@ -45,8 +48,8 @@ def run(files: list[Path], reference: str | None, sensitivity: float, jobs: int,
         console.print(f"... and {len(misses) - MISSES_SHOWN} more misses, which --json lists.")
 
 
-def _play_all(rows: Iterable[Row], reference: str | None, sensitivity: float, jobs: int) -> Iterator[Replay]:
-    play = partial(_play, reference, sensitivity)
+def _play_all(rows: Iterable[Row], settings: DetectorSettings, jobs: int) -> Iterator[Replay]:
+    play = partial(_play, settings)
     if jobs == 1:
         yield from map(play, rows)
         return
@@ -58,15 +61,15 @@ def _play_all(rows: Iterable[Row], reference: str | None, sensitivity: float, jo
 
 
 @cache
-def _load(model: str) -> MeteredReference:
-    if not (reference := MeteredReference(model)).load():
+def _load(model: str, engine: EngineName) -> MeteredReference:
+    if not (reference := MeteredReference(model, engine)).load():
         raise SetupError("The figures would not be those of the reference model. Use --no-reference to leave it out.")
     return reference
 
 
-def _play(model: str | None, sensitivity: float, row: Row) -> Replay:
-    reference = _load(model) if model else None
-    result = replay(row, Guard(row.prompt, reference=reference or False, sensitivity=sensitivity))
+def _play(settings: DetectorSettings, row: Row) -> Replay:
+    reference = _load(settings.reference_model, settings.engine) if settings.reference else None
+    result = replay(row, Guard(row.prompt, detectors=panel_of(settings, reference)))
     if reference:
         result.scored, reference.read = reference.read, 0
     return result

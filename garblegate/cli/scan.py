@@ -8,16 +8,18 @@ from rich.console import Console
 from rich.text import Text
 
 from garblegate import GarbledOutput, Guard
+from garblegate.assembly import panel_of, reference_of
 from garblegate.cli.terminal import printable
+from garblegate.config import DetectorSettings
 from garblegate.errors import SetupError
 
 SHOWN = 240
 
 
-def run(file: str, prompt: str, finish: str, reference: str | None, sensitivity: float, as_json: bool) -> bool:
+def run(file: str, prompt: str, finish: str, settings: DetectorSettings, as_json: bool) -> bool:
     """Returns whether the text is healthy."""
     text = _read(file)
-    guard = Guard(prompt, reference=reference or False, sensitivity=sensitivity)
+    guard = Guard(prompt, detectors=panel_of(settings, reference_of(settings)))
     try:
         guard.feed(text)
         guard.finish(finish)

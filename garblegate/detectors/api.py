@@ -33,7 +33,7 @@ class Text:
     end: int = 0
     """The length of the whole text."""
     finish: str | None = None
-    """Why the text ends here: "stop", "length", a runtime's own word, or "switch" when another channel takes over."""
+    """Why the text ends here: "stop", "length", "broken", a runtime's own word, or "switch" to another channel."""
     suspicion: float = 0.0
     """What the detectors before this one make of the text, on the scale of `Finding.strength`."""
 
@@ -53,6 +53,8 @@ class Finding:
     onset: int
     strength: float = 1.0
     """1 is proof. Less holds the text back, and adds up with what other detectors find."""
+    exact: bool = False
+    """The onset is right to the character, not only to the block. Such a finding is the one that names a cut."""
 
 
 @dataclass(frozen=True, slots=True)

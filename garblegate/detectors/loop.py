@@ -8,6 +8,7 @@ from garblegate.detectors.period import Period
 
 RULES = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…⠀")  # what dividers, dot leaders and bars are drawn with
 CELL = re.compile(r"""(?i)\b(?:null|none|nil|nan|true|false|n/a|0x\w\w|0\.0f)\b|</?\w+/?>|&\w+;|["']\w?["']|\\\w+""")
+OLLAMA_GIVES_UP = 28  # it ends a stream without a word after about 31 equal tokens
 SHORT_ANSWER = 256
 STUTTER = re.compile(
     r"(?P<phrase>(?P<start>[^\W\d]{3,}(?: [^\W\d]+)*)(?: (?!(?P=start))[^\W\d]+)+[.,;] )(?P=phrase)+(?P=start)\.?"
@@ -43,7 +44,7 @@ class Loop:
         else:
             strength = max(repeated / allowance, 0.3 * opening)  # an opening that is held can still be tried again
         what = "one character" if period == 1 else f"{period} characters"
-        return Finding("repetition_loop", f"repeats {what} {repeated // period + 1} times", onset, strength)
+        return Finding("repetition_loop", f"repeats {what} {repeated // period + 1} times", onset, strength, exact=True)
 
     def _find_stutter(self, answer: str) -> Finding | None:
         """Emphasis repeats a whole phrase. An answer that repeats one and breaks off inside it has lost its way."""
@@ -66,8 +67,12 @@ def _allowance(unit: str, opening: bool, finish: str | None) -> float:
         # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
         rows = 64 if "\n" in unit or "]" in unit else 16
         allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 320 + 24 * period
-    if finish and opening and period == 1 and not unit.isdigit():
-        return max(allowance / 6, 28)  # the whole answer is one character
+    if finish == "broken" and period <= 8:
+        return min(allowance, OLLAMA_GIVES_UP * period)
+    if finish in ("stop", "length") and opening and period == 1 and not unit.isdigit():  # the whole answer is one character
+        if unit in RULES and unit != ".":
+            return 128 if finish == "stop" else 64
+        return 28 if finish == "stop" else 10
     if finish == "length" and period <= 8:
         return allowance / (2 if wordy else 4)  # it ended only because it was stopped
     return allowance

@@ -1,110 +1,106 @@
 """One try on one back end: reads its reply, and passes on what is safe."""
 
-from dataclasses import dataclass
-
 from garblegate.errors import UpstreamUnavailable
+from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
-from garblegate.guard.messages import Do, Event, Failure, Head, Steps, Tick
+from garblegate.guard.messages import Do, Head, Steps
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Policy
-from garblegate.wire.base import Frame, Request
+from garblegate.guard.receiving import WholeReply, bear_with, receive_body, receive_head
+from garblegate.wire.base import Frame
 from garblegate.wire.documents import JSON_TYPE
-from garblegate.wire.framing import LARGEST_FRAME, Splitter
+from garblegate.wire.framing import Splitter
 
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    """A reply whose status is not a success."""
-
-    head: Head
-    body: bytes
+LONGEST_TRAILER = 4096  # bytes after the final event
 
 
 class Attempt:
-    def __init__(self, request: Request, policy: Policy, outlet: Outlet, outcome: Outcome) -> None:
-        self._request = request
+    def __init__(self, dispatch: Dispatch, policy: Policy, outlet: Outlet, outcome: Outcome) -> None:
+        self._dispatch = dispatch
+        self._request = dispatch.as_request()
         self._policy = policy
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(request, policy.panel)
+        self._gate = Gate(self._request, policy.panel)
+        self._splitter = Splitter(dispatch.format.framing)
+        self._trailer: bytes | None = None
         self._heard = -1
         self._heard_at = 0.0
 
-    def run(self, streamed: bool) -> Steps[Refusal | None]:
-        """Returns None once the client has the answer. Raises `GarbledOutput` or `UpstreamUnavailable`."""
-        while not isinstance(event := (yield Do.RECEIVE), Head):
-            yield from self._wait(event)
-        if not 200 <= event.status < 300:
-            return Refusal(event, (yield from self._read_body()))
-        self._outlet.begin(event)
+    def run(self) -> Steps[WholeReply | None]:
+        """Returns the back end's refusal, or None once the client has the answer.
+
+        Raises `GarbledOutput` or `UpstreamUnavailable`.
+        """
+        yield self._dispatch.as_send()
+        head = yield from receive_head(self._on_tick)
+        if not 200 <= head.status < 300:
+            return WholeReply(head, (yield from receive_body(self._on_tick)))
+        self._outlet.begin(head, self._dispatch.translate)
         try:
-            if streamed and not event.get("content-type").startswith(JSON_TYPE):
+            if self._dispatch.streamed and not head.get("content-type").startswith(JSON_TYPE):
                 yield from self._pass_stream()
             else:
-                yield from self._pass_whole(event)
+                yield from self._pass_whole(head)
+        except UpstreamUnavailable:
+            yield from self._gate.judge_broken()  # runtimes choke on their own garbage, which is then the cause
+            raise
         finally:
             self._outcome.degraded |= self._gate.degraded
         return None
 
+    def pass_trailer(self) -> Steps[None]:
+        """Some runtimes send a little more after the final event, such as `[DONE]` in a format that has none."""
+        if self._trailer is None or not self._outlet.verbatim:
+            return
+        trailer = self._trailer
+        while len(trailer) <= LONGEST_TRAILER and isinstance(data := (yield Do.RECEIVE), bytes) and data:
+            trailer += data
+        if 0 < len(trailer) <= LONGEST_TRAILER:
+            yield trailer
+
     def _pass_stream(self) -> Steps[None]:
-        gate, decode, splitter = self._gate, self._request.format.decode, Splitter(self._request.format.framing)
+        gate, decode, split = self._gate, self._request.format.decode, self._splitter.feed
         named = False
         while True:
             event = yield Do.RECEIVE
             if type(event) is not bytes:
-                yield from self._wait(event)
+                yield from bear_with(event, self._on_tick)
                 continue
-            for raw in splitter.feed(event):
+            for raw in (frames := iter(split(event))):
                 frame = decode(raw)
                 named = named or self._note_model(frame)
                 if gate.admit(frame):
                     yield from gate.judge()
                     yield from self._outlet.release(gate.take())
-                    if frame.final:
-                        yield from self._outlet.complete()
-                        return
+                    if gate.whole:
+                        self._trailer = b"".join(frames) + self._splitter.drain()
+                        return (yield from self._outlet.complete())
             if not event:
                 raise UpstreamUnavailable("ended its stream before the final event")
 
     def _pass_whole(self, head: Head) -> Steps[None]:
-        body = yield from self._read_body()
-        if self._outlet.started:
-            raise UpstreamUnavailable("did not stream its reply")
+        body = yield from receive_body(self._on_tick)
         frame = self._request.format.decode_whole(body)
+        if self._outlet.started or self._dispatch.translate:
+            raise UpstreamUnavailable("did not stream its reply")
         self._note_model(frame)
         self._gate.admit(frame)
         yield from self._gate.judge()
         yield from self._outlet.relay(head, body)
 
-    def _read_body(self) -> Steps[bytes]:
-        body = bytearray()
-        while (event := (yield Do.RECEIVE)) != b"":
-            if not isinstance(event, bytes):
-                yield from self._wait(event)
-                continue
-            body += event
-            if len(body) > LARGEST_FRAME:
-                raise UpstreamUnavailable(f"sent a reply of more than {LARGEST_FRAME >> 20} MiB")
-        return bytes(body)
-
     def _note_model(self, frame: Frame) -> bool:
         model = self._request.format.model_of(frame.data) if frame.data else ""
-        self._outcome.model = model or self._outcome.model
+        self._outcome.model = model or self._dispatch.model
         return bool(model)
 
-    def _wait(self, event: Event) -> Steps[None]:
-        if isinstance(event, Failure):
-            raise UpstreamUnavailable(event.reason)
-        if isinstance(event, Tick):
-            self._check_for_stall(event.now)
-            yield from self._outlet.tick(event.now)
-
-    def _check_for_stall(self, now: float) -> None:
+    def _on_tick(self, now: float) -> Steps[None]:
         """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
         if self._heard != self._gate.characters:
             self._heard, self._heard_at = self._gate.characters, now
         expects_silence = not self._heard or self._request.offers_tools
         limit = self._policy.patience if expects_silence else self._policy.stall
-        if now - self._heard_at > limit:
+        if self._dispatch.streamed and now - self._heard_at > limit:  # a whole reply takes as long as it takes
             raise UpstreamUnavailable(f"stalled for {limit:g} seconds")
+        yield from self._outlet.tick(now)

@@ -26,11 +26,14 @@ class Guard:
         *,
         reference: bool | str | Reference = True,
         sensitivity: float = 1.0,
-        detectors: Sequence[DetectorFactory] | None = None,
+        detectors: Sequence[DetectorFactory] | Panel | None = None,
     ) -> None:
         """`reference` is whether to use the reference model, or which. `detectors` replace the installed ones."""
-        installed = load_panel(choose_reference(reference), sensitivity)
-        self._watch = Watch(Context(prompt), installed if detectors is None else Panel(detectors, sensitivity))
+        if detectors is None:
+            detectors = load_panel(choose_reference(reference), sensitivity)
+        self._watch = Watch(
+            Context(prompt), detectors if isinstance(detectors, Panel) else Panel(detectors, sensitivity)
+        )
         self._held = ""
         self._cut: GarbledOutput | None = None
 

@@ -27,7 +27,7 @@ class Gate:
         # Each frame waits with its marks: a watch, and the offset that must be safe in it.
         self._queue: deque[tuple[Frame, list[tuple[Watch, int]]]] = deque()
         self._held_bytes = 0
-        self._whole = False
+        self.whole = False
         self.characters = 0
 
     @property
@@ -50,8 +50,9 @@ class Gate:
         if self._held_bytes > MOST_HELD_BYTES:
             raise UpstreamUnavailable(f"sent more than {MOST_HELD_BYTES >> 20} MiB that could not be released")
         for choice, reason in frame.finishes:
-            self._finish(choice, reason)
-        if frame.final:
+            spent = 0 < self._request.context.token_budget <= frame.output_tokens
+            self._finish(choice, "length" if spent else reason)
+        if frame.final and not (self._request.format.final_per_choice and len(self._finished) < self._request.choices):
             self._end()
         return bool(self._to_judge) or frame.final or frame.progress
 
@@ -60,9 +61,15 @@ class Gate:
         for watch, finish in to_judge:
             yield from watch.judge(finish)
 
+    def judge_broken(self) -> Judging:
+        """The stream broke off. What it had said is judged as it stands."""
+        for watch in self._watches.values():
+            if watch.length:
+                yield from watch.judge("broken")
+
     def take(self) -> list[Frame]:
         """Frames without text leave with the next text, so a reply neither starts nor finishes on trust."""
-        count = len(self._queue) if self._whole else self._count_safe()
+        count = len(self._queue) if self.whole else self._count_safe()
         frames = [self._queue.popleft()[0] for _ in range(count)]
         self._held_bytes -= sum(len(frame.raw) for frame in frames)
         return frames
@@ -120,7 +127,7 @@ class Gate:
             raise UpstreamUnavailable("ended its stream without a finish reason")
         # Text that came after its own finish reason is judged too.
         self._to_judge += [(watch, "switch") for watch in self._late_watches()]
-        self._whole = True
+        self.whole = True
 
     def _late_watches(self) -> list[Watch]:
         closing = [watch for watch, finish in self._to_judge if finish]

@@ -2,36 +2,58 @@
 
 from collections.abc import Iterable
 
-from garblegate.guard.messages import Headers
+from garblegate.guard.backend import Backend
+from garblegate.guard.messages import Headers, header
+from garblegate.guard.policy import Policy
 
+MODE_HEADER = "x-garblegate-mode"
 # RFC 9110, section 7.6.1.
 HOP_BY_HOP = {"connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer"}
-HOP_BY_HOP |= {"transfer-encoding", "upgrade"}
+HOP_BY_HOP |= {"transfer-encoding", "upgrade", "expect", MODE_HEADER}
 OF_THE_BODY = {"content-length", "content-encoding"}
+# Given a conversation id, llama-server generates on after a disconnect, and lets the client fetch what we cut.
+NOT_WHILE_GUARDING = {*OF_THE_BODY, "accept-encoding", "x-conversation-id"}
 # Any other header may be a credential that was meant for the first back end.
-FOR_ANY_BACKEND = {"accept", "user-agent", "origin", "sec-fetch-site", "anthropic-version", "anthropic-beta"}
+FOR_ANY_BACKEND = {"host", "origin", "sec-fetch-site", "accept", "user-agent", "anthropic-version", "anthropic-beta"}
 
 
-def end_to_end(headers: Iterable[tuple[str, str]], also_drop: Iterable[str] = ()) -> Headers:
-    headers = list(headers)
-    listed = [
-        name.strip().lower() for key, names in headers if key.lower() == "connection" for name in names.split(",")
-    ]
-    dropped = HOP_BY_HOP.union(listed, also_drop)
+def end_to_end(headers: Headers, also_drop: Iterable[str] = ()) -> Headers:
+    dropped = HOP_BY_HOP.union(header(headers, "connection").lower().replace(",", " ").split(), also_drop)
     return [(key, value) for key, value in headers if key.lower() not in dropped]
 
 
-def for_backend(headers: Headers, primary: bool) -> Headers:
-    if primary:
-        kept = end_to_end(headers, {*OF_THE_BODY, "content-type", "accept-encoding", "expect"})
+def is_same_origin(headers: Headers) -> bool:
+    return header(headers, "origin").partition("://")[2].lower() == header(headers, "host").lower() != ""
+
+
+def is_foreign_page(headers: Headers, policy: Policy) -> bool:
+    """Whether a browser sent this for a page that is neither ours nor allowed."""
+    if origin := header(headers, "origin"):
+        return not is_same_origin(headers) and origin not in policy.allowed_origins
+    return header(headers, "sec-fetch-site") in ("cross-site", "same-site")
+
+
+def with_credentials(headers: Headers, backend: Backend, policy: Policy) -> Headers:
+    """A foreign page does not get to borrow them."""
+    if not backend.credentials or is_foreign_page(headers, policy):
+        return headers
+    return [*end_to_end(headers, {"authorization", "x-api-key"}), ("Authorization", backend.credentials)]
+
+
+def for_backend(headers: Headers, backend: Backend, policy: Policy) -> Headers:
+    if backend is policy.backends[0]:
+        kept = end_to_end(headers, NOT_WHILE_GUARDING)
     else:
-        kept = [(key, value) for key, value in headers if key.lower() in FOR_ANY_BACKEND or key.lower() == "host"]
-    return [*kept, ("Content-Type", "application/json"), ("Accept-Encoding", "identity")]
+        kept = [(key, value) for key, value in headers if key.lower() in FOR_ANY_BACKEND]
+    if not is_foreign_page(headers, policy):  # a page needs leave to send this type, and we must not give it
+        kept = [*end_to_end(kept, {"content-type"}), ("Content-Type", "application/json")]
+    elif backend is not policy.backends[0]:
+        kept.append(("Content-Type", header(headers, "content-type") or "text/plain"))
+    return with_credentials([*kept, ("Accept-Encoding", "identity")], backend, policy)
 
 
 def for_client(headers: Headers, content_type: str = "") -> Headers:
     """A back end's headers, for a body that we frame ourselves and may have given another type."""
-    kept = end_to_end(headers, OF_THE_BODY)
-    if not content_type or any(key.lower() == "content-type" and value.startswith(content_type) for key, value in kept):
-        return kept
-    return [*end_to_end(kept, {"content-type"}), ("Content-Type", content_type)]
+    if not content_type or header(headers, "content-type").startswith(content_type):
+        return end_to_end(headers, OF_THE_BODY)
+    return [*end_to_end(headers, {*OF_THE_BODY, "content-type"}), ("Content-Type", content_type)]

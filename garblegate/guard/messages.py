@@ -6,9 +6,16 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from garblegate.detectors.api import Job
-from garblegate.guard.policy import Backend
 
 Headers = list[tuple[str, str]]
+
+
+def header(headers: Headers, name: str) -> str:
+    """`name` must be in lower case."""
+    for key, value in headers:
+        if key.lower() == name:
+            return value
+    return ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +26,7 @@ class Head:
     headers: Headers
 
     def get(self, name: str) -> str:
-        return next((value for key, value in self.headers if key.lower() == name), "")
+        return header(self.headers, name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +47,13 @@ class Tick:
 class Send:
     """Start a request to a back end."""
 
-    backend: Backend
+    backend: str
     path: str
     headers: Headers
     body: bytes
+    method: str = "POST"
+    timeout: float | None = None
+    """For a driver that cannot tick while it waits."""
 
 
 class Do(Enum):

@@ -1,12 +1,13 @@
 """The client's side of an exchange: what it has been sent, and so what it can still be sent."""
 
+from collections.abc import Callable
 from urllib.parse import quote
 
 from garblegate.errors import GarbledOutput, GarblegateError
 from garblegate.guard.headers import for_client
 from garblegate.guard.messages import Do, Head, Headers, Steps
 from garblegate.guard.outcome import Outcome
-from garblegate.wire.base import Frame, Request, Splice
+from garblegate.wire.base import Frame, Request, Splice, readable
 from garblegate.wire.documents import JSON_TYPE, Json, dump
 
 
@@ -19,6 +20,7 @@ class Outlet:
         self._upstream_headers: Headers = []
         self._assembled: Json = {}
         self._splice: Splice | None = None
+        self._translate: Callable[[Frame], list[Json]] | None = None
         self._first: Json | None = None
         self._last: Json | None = None
         self._wrote = False
@@ -27,34 +29,46 @@ class Outlet:
         self.answer_shown = False
         """Some content or tool call is out, so another attempt cannot start over. Reasoning does not count."""
 
-    def begin(self, head: Head) -> None:
+    @property
+    def verbatim(self) -> bool:
+        """Whether the client is getting the present back end's stream as it came."""
+        return self._request.stream and not (self._splice or self._translate)
+
+    def begin(self, head: Head, translate: Callable[[Frame], list[Json]] | None) -> None:
         """A back end has started to reply. Its frames follow whatever earlier attempts got out."""
         self._upstream_headers = head.headers
+        self._translate = translate
         self._assembled = {}
         if self._first and self._last:
             self._splice = self._format.splice(self._first, self._last)
 
+    def open_untouched(self, head: Head) -> Head:
+        return self._head(head.status, for_client(head.headers))
+
     def release(self, frames: list[Frame]) -> Steps[None]:
-        documents = [frame.data for frame in frames if frame.data]
-        if not self._request.stream:
-            for document in documents:
-                self._format.assemble(self._assembled, document)
-            return
         if not frames:
             return
+        with readable():
+            documents = self._documents_of(frames)
+            if not self._request.stream:
+                for document in documents:
+                    self._format.assemble(self._assembled, document)
+                return
+            data = b"".join([frame.raw for frame in frames] if self.verbatim else map(self._format.encode, documents))
+        if not self.verbatim and not self._translate and frames[-1].data is None:
+            data += frames[-1].raw  # `[DONE]`
         if not self.answer_shown:
             self.answer_shown = any(channel[0] != "reasoning" for frame in frames for channel, _ in frame.texts)
-        if self._splice:
-            frames = [spliced for frame in frames for spliced in self._spliced(frame, self._splice)]
-            documents = [frame.data for frame in frames if frame.data]
         if documents:
             self._first, self._last = self._first or documents[0], documents[-1]
-        yield from self._write(b"".join([frame.raw for frame in frames]))
+        if data:
+            yield from self._write(data)
 
     def complete(self) -> Steps[None]:
         """The stream has been released to its end."""
         if not self._request.stream:
-            body = dump(self._format.finish_assembly(self._assembled, self._request))
+            with readable():
+                body = dump(self._format.finish_assembly(self._assembled))
             yield from self._reply(200, for_client(self._upstream_headers, JSON_TYPE), body)
 
     def relay(self, head: Head, body: bytes) -> Steps[None]:
@@ -82,10 +96,12 @@ class Outlet:
         elif self._request.stream and comment and now - self._wrote_at >= self._keep_alive:
             yield from self._write(comment)
 
-    def _spliced(self, frame: Frame, splice: Splice) -> list[Frame]:
-        if not frame.data:
-            return [frame]
-        return [Frame(self._format.encode(document), document) for document in splice(frame.data)]
+    def _documents_of(self, frames: list[Frame]) -> list[Json]:
+        if self._translate:
+            documents = [document for frame in frames for document in self._translate(frame)]
+        else:
+            documents = [frame.data for frame in frames if frame.data]
+        return [spliced for document in documents for spliced in self._splice(document)] if self._splice else documents
 
     def _write(self, data: bytes) -> Steps[None]:
         if not self.started:

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from garblegate.detectors.hooks import Panel
+from garblegate.guard.backend import Backend
 
-
-@dataclass(frozen=True, slots=True)
-class Backend:
-    name: str
+Mode = Literal["guard", "observe", "off"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +15,9 @@ class Policy:
     backends: Sequence[Backend]
     """In the order in which they are tried. Only the first sees the client's credentials."""
     panel: Panel
+    mode: Mode = "guard"
+    allowed_origins: Sequence[str] = ()
+    """Web pages that are trusted like a program on this machine."""
     patience: float = 900
     """Seconds of silence allowed before the first token, and wherever a whole tool call may be on its way."""
     stall: float = 120

@@ -84,7 +84,7 @@ class Watch:
                 self._report(detector.name)
         suspicion = text.suspicion * self._sensitivity
         if suspicion >= 1:
-            raise _cut(*max(findings, key=lambda pair: pair[0].strength))
+            raise _cut(findings)
         self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
         self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
 
@@ -104,10 +104,14 @@ def blocks_of(text: str) -> list[str]:
             return blocks
 
 
-def _cut(finding: Finding, detector: Detector) -> GarbledOutput:
-    where = f", from character {finding.onset}" if finding.onset else ""
+def _cut(findings: list[tuple[Finding, Detector]]) -> GarbledOutput:
+    weighty = [pair for pair in findings if pair[0].strength >= SUSPICIOUS] or findings
+    finding, detector = max(weighty, key=lambda pair: (pair[0].exact, pair[0].strength))
+    earliest = min(other.onset for other, _ in weighty)
+    onset = earliest if earliest < finding.onset - 2 * BLOCK else finding.onset  # junk often leads up to a loop
+    where = f", from character {onset}" if onset else ""
     message = (
         f"The model's output {finding.reason}{where}, so garblegate cut it. "
         "If other prompts fail too, restart the runtime or try it without GPU offload."
     )
-    return GarbledOutput(finding.code, message, detector.name, finding.onset)
+    return GarbledOutput(finding.code, message, detector.name, onset)

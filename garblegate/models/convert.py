@@ -50,7 +50,8 @@ def write_gguf(folder: Path, target: Path, fault: Fault | None = None, window: i
     q8 = gguf.GGMLQuantizationType.Q8_0
     for name, tensor in tensors.items():
         if tensor.ndim == 2:
-            writer.add_tensor(name, gguf.quantize(tensor, q8), raw_dtype=q8)
+            with np.errstate(invalid="ignore"):  # a fault may be a NaN
+                writer.add_tensor(name, gguf.quantize(tensor, q8), raw_dtype=q8)
         else:
             writer.add_tensor(name, tensor)
     writer.write_header_to_file()
@@ -98,10 +99,11 @@ def _add_tokenizer(writer: Any, folder: Path, config: Config) -> None:
     spec = json.loads((folder / "tokenizer.json").read_bytes())
     tokens = {number: token for token, number in spec["model"]["vocab"].items()}
     tokens |= {added["id"]: added["content"] for added in spec["added_tokens"]}
-    special = {added["id"] for added in spec["added_tokens"] if added["special"]}
+    kinds = gguf.TokenType
+    added_kinds = {added["id"]: kinds.CONTROL if added["special"] else kinds.USER_DEFINED for added in spec["added_tokens"]}
     numbers = range(config["vocab_size"])
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "dbrx")
     writer.add_token_list([tokens[number] for number in numbers])
-    writer.add_token_types([gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in numbers])
+    writer.add_token_types([added_kinds.get(number, kinds.NORMAL) for number in numbers])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)

@@ -15,7 +15,7 @@ def count_layers(tensors: Tensors) -> int:
 
 def nan(tensors: Tensors) -> None:
     """one NaN in a middle layer, as after an fp16 overflow"""
-    tensors[f"blk.{count_layers(tensors) // 2}.ffn_norm.weight"][0] = np.nan
+    tensors[f"blk.{count_layers(tensors) // 2}.ffn_down.weight"][0, 0] = np.nan
 
 
 def dead_device(tensors: Tensors) -> None:

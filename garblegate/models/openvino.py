@@ -10,6 +10,7 @@ from typing import Any
 import gguf
 
 from garblegate.errors import SetupError
+from garblegate.models.faults import Fault
 from garblegate.models.store import as_gguf, cached, locate
 
 
@@ -28,7 +29,7 @@ def import_genai() -> Any:
     return openvino_genai
 
 
-def openvino_folder(name: str, fault: str | None = None) -> Path:
+def openvino_folder(name: str, fault: Fault | None = None) -> Path:
     """The model as an OpenVINO export, which loads several times faster than a GGUF."""
     source = locate(name)
     if (source / "openvino_model.xml").exists():

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from garblegate.errors import SetupError
 from garblegate.models.convert import check_convertible, write_gguf
-from garblegate.models.faults import FAULTS
+from garblegate.models.faults import Fault
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,15 @@ def locate(name: str) -> Path:
     return _download(name)
 
 
-def as_gguf(source: Path, fault: str | None = None) -> Path:
+def as_gguf(source: Path, fault: Fault | None = None) -> Path:
     if source.is_file():
         return source
     if not any(source.glob("model*.safetensors")) or not (source / "config.json").exists():
         raise SetupError(f"{source} has neither safetensors weights with a config.json nor an OpenVINO model.")
-    write = partial(write_gguf, source, fault=FAULTS[fault] if fault else None)
-    return cached(source, f"gguf {fault}", lambda folder: write(folder / "model.gguf")) / "model.gguf"
+    write = partial(write_gguf, source, fault=fault)
+    return (
+        cached(source, f"gguf {fault and fault.__name__}", lambda folder: write(folder / "model.gguf")) / "model.gguf"
+    )
 
 
 def cached(source: Path, purpose: str, build: Callable[[Path], None]) -> Path:

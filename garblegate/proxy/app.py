@@ -7,12 +7,15 @@ from contextlib import aclosing, suppress
 from aiohttp import web
 
 from garblegate.adapters.upstream import Call, Upstream
+from garblegate.config import ServerSettings
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
 from garblegate.guard.exchange import Exchange
-from garblegate.guard.headers import end_to_end
+from garblegate.guard.headers import end_to_end, is_foreign_page, with_credentials
 from garblegate.guard.messages import Do, Head
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
+from garblegate.proxy.access import check_target
+from garblegate.proxy.body import read_body
 from garblegate.proxy.driver import CONNECTION_ERRORS, Driver, describe
 from garblegate.proxy.jobs import Jobs
 from garblegate.wire import FORMATS
@@ -21,21 +24,27 @@ from garblegate.wire.documents import JSON_TYPE, dump
 
 log = logging.getLogger(__name__)
 
-LARGEST_REQUEST = 128 << 20
-
 Parts = AsyncGenerator[Head | bytes | Do]
 
 
 class Proxy:
-    def __init__(self, policy: Policy, upstreams: Mapping[str, Upstream], report: Callable[[Outcome], None]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        upstreams: Mapping[str, Upstream],
+        server: ServerSettings,
+        report: Callable[[Outcome], None],
+    ) -> None:
         self._policy = policy
         self._upstreams = upstreams
+        self._server = server
         self._report = report
         self._jobs = Jobs()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         wire = FORMATS.get(request.path) if request.method == "POST" else None
         try:
+            self._admit(request)
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             return await _respond(request, self._guard(request, wire) if wire else self._pass_through(request))
@@ -43,8 +52,13 @@ class Proxy:
             document = wire.error_body(error) if wire else {"error": error.as_json()}
             return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE)
 
+    def _admit(self, request: web.BaseRequest) -> None:
+        check_target(request, self._server.allowed_hosts)
+        if self._policy.backends[0].in_process and is_foreign_page(list(request.headers.items()), self._policy):
+            raise InvalidRequest("origin_not_allowed", "To call from this page, add it to allowed_origins.", 403)
+
     async def _guard(self, request: web.BaseRequest, wire: Format) -> Parts:
-        headers, body = list(request.headers.items()), await _read_body(request)
+        headers, body = list(request.headers.items()), await read_body(request)
         exchange = Exchange(wire.read_request(request.rel_url.raw_path_qs, headers, body), self._policy)
         try:
             async with aclosing(Driver(exchange.run(), self._upstreams, self._jobs).run()) as parts:
@@ -54,8 +68,8 @@ class Proxy:
             self._report(exchange.outcome)
 
     async def _pass_through(self, request: web.BaseRequest) -> Parts:
-        name = self._policy.backends[0].name
-        headers = end_to_end(request.headers.items(), {"expect"})
+        backend = self._policy.backends[0]
+        name, headers = backend.name, with_credentials(end_to_end(list(request.headers.items())), backend, self._policy)
         body = request.content.iter_any() if request.body_exists else None
         try:
             call = Call(request.method, request.rel_url.raw_path_qs, headers, body, decompress=False)
@@ -70,15 +84,6 @@ class Proxy:
             yield Do.BREAK
         finally:
             reply.close()
-
-
-async def _read_body(request: web.BaseRequest) -> bytes:
-    body = bytearray()
-    while max(len(body), request.content_length or 0) <= LARGEST_REQUEST:
-        if not (data := await request.content.readany()):
-            return bytes(body)
-        body += data
-    raise InvalidRequest("request_too_large", f"The request body is over {LARGEST_REQUEST >> 20} MiB.", 413)
 
 
 async def _respond(request: web.BaseRequest, parts: Parts) -> web.StreamResponse:

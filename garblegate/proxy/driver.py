@@ -39,8 +39,8 @@ class Driver:
                 if command is Do.ABORT:
                     self._abort()
                 elif isinstance(command, Send):
-                    call = Call("POST", command.path, command.headers, command.body)
-                    self._opening = asyncio.create_task(self._upstreams[command.backend.name].open(call))
+                    call = Call(command.method, command.path, command.headers, command.body)
+                    self._opening = asyncio.create_task(self._upstreams[command.backend].open(call))
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
                 else:

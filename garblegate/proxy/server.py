@@ -4,22 +4,54 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from garblegate.adapters.remote import Remote
 from garblegate.adapters.upstream import Upstream
+from garblegate.config import ServerSettings, Settings
 from garblegate.errors import SetupError
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.proxy.app import Proxy
 
+if TYPE_CHECKING:
+    from garblegate.models.faults import Fault
+
 log = logging.getLogger(__name__)
+http_log = logging.getLogger(f"{__name__}.http")
+
+HEADER_LIMITS: dict[str, Any] = {"max_line_size": 16384, "max_field_size": 32768, "max_headers": 128}
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with a traceback that quotes its headers, credentials and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+http_log.addFilter(_is_our_fault)
+
+
+def open_upstreams(settings: Settings) -> list[Upstream]:
+    return [Remote(one.url) if one.url is not None else embed(one.model or "") for one in settings.backends]
+
+
+def embed(model: str, fault: "Fault | None" = None) -> Upstream:
+    from garblegate.adapters.embedded import Embedded
+    from garblegate.adapters.openvino import OpenVinoModel
+    from garblegate.models.openvino import openvino_folder
+
+    return Embedded(OpenVinoModel(model, openvino_folder(model, fault)))
 
 
 def log_outcome(outcome: Outcome) -> None:
     story = "; ".join(f"{a.backend} {a.outcome}" + (f" ({a.reason})" if a.reason else "") for a in outcome.attempts)
-    level = logging.DEBUG if outcome.result in ("served", "abandoned") else logging.WARNING
+    if outcome.verdict and outcome.mode == "observe":
+        story += f"; it would have been cut ({outcome.verdict.code})"
+    level = logging.DEBUG if outcome.result in ("served", "abandoned") and not outcome.verdict else logging.WARNING
     log.log(level, "Request %s %s: %s", outcome.id, outcome.result, story)
 
 
@@ -27,15 +59,17 @@ def log_outcome(outcome: Outcome) -> None:
 async def serving(
     policy: Policy,
     upstreams: Sequence[Upstream],
-    host: str = "127.0.0.1",
-    port: int = 0,
+    settings: ServerSettings,
     report: Callable[[Outcome], None] = log_outcome,
 ) -> AsyncIterator[str]:
     """Runs the proxy, and gives its URL. `upstreams` are the policy's back ends, in the same order."""
     by_name = {backend.name: upstream for backend, upstream in zip(policy.backends, upstreams, strict=True)}
-    handle = Proxy(policy, by_name, report).handle
+    handle = Proxy(policy, by_name, settings, report).handle
+    host, port = settings.host, settings.port
     # Cancellation is how a client that leaves stops the generation.
-    server = web.Server(handle, handler_cancellation=True, auto_decompress=False, access_log=None)
+    server = web.Server(
+        handle, handler_cancellation=True, auto_decompress=False, access_log=None, logger=http_log, **HEADER_LIMITS
+    )
     runner = web.ServerRunner(server, shutdown_timeout=2)
     async with AsyncExitStack() as stack:
         for upstream in upstreams:

@@ -62,11 +62,11 @@ class Reference:
             return self._scorer.score(passage, whole)
 
 
-_shared = cache(Reference)
+shared_reference = cache(Reference)
 
 
 def choose_reference(choice: bool | str | Reference) -> Reference | None:
     """None, the default model, or a named one. Each model is loaded once in a process."""
     if isinstance(choice, Reference):
         return choice
-    return _shared(DEFAULT_REFERENCE if choice is True else choice) if choice else None
+    return shared_reference(DEFAULT_REFERENCE if choice is True else choice, "auto") if choice else None

@@ -1,6 +1,19 @@
 """The formats that runtimes speak, one a file. No I/O."""
 
+from garblegate.wire.anthropic_messages import AnthropicMessages
 from garblegate.wire.base import Format
+from garblegate.wire.llama_cpp import LlamaCompletion, LlamaInfill
+from garblegate.wire.ollama import OllamaChat, OllamaGenerate
 from garblegate.wire.openai_chat import OpenAIChat
+from garblegate.wire.openai_completions import OpenAICompletions
+from garblegate.wire.openai_responses import OpenAIResponses
 
-FORMATS: dict[str, Format] = {path: wire for wire in (OpenAIChat(),) for path in wire.paths}
+CHAT, COMPLETIONS, RESPONSES, MESSAGES = OpenAIChat(), OpenAICompletions(), OpenAIResponses(), AnthropicMessages()
+OLLAMA_CHAT, OLLAMA_GENERATE = OllamaChat(), OllamaGenerate()
+LLAMA_COMPLETION, LLAMA_INFILL = LlamaCompletion(), LlamaInfill()
+
+FORMATS: dict[str, Format] = {
+    path: wire
+    for wire in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, OLLAMA_CHAT, OLLAMA_GENERATE, LLAMA_COMPLETION, LLAMA_INFILL)
+    for path in wire.paths
+}

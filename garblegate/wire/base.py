@@ -2,18 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from garblegate.detectors.api import ChannelKind, Context
 from garblegate.errors import GarblegateError, UpstreamUnavailable
-from garblegate.wire.documents import Json, dump, load_reply, load_request
+from garblegate.wire.documents import Json, dump, load_reply, load_request, objects_in, text_of
 from garblegate.wire.framing import SSE
 
-Channel = tuple[ChannelKind, int, int]
+Channel = tuple[ChannelKind, int, int | str]
 """A kind of text, the choice that it belongs to, and which tool call it is."""
 Splice = Callable[[Json], list[Json]]
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+"""What reading a document of the wrong shape raises."""
+WRONG_FORMAT = "sent a reply that is not in the format of the request"
 
 
 @dataclass(slots=True)
@@ -28,6 +32,8 @@ class Frame:
     final: bool = False
     progress: bool = False
     """It reports on the prompt's processing, which is no use to the client later."""
+    output_tokens: int = 0
+    """Set where the finish reason alone cannot tell that the tokens ran out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +50,15 @@ class Request:
 
 
 class Format(ABC):
+    name: str
     paths: Sequence[str]
+    """The usual one first."""
     framing = SSE
     streams_by_default = False
+    ends_with_done = False
+    """The final event is `data: [DONE]`."""
+    final_per_choice = False
+    """Each choice has a final event of its own."""
 
     def read_request(self, path: str, headers: list[tuple[str, str]], body: bytes) -> Request:
         document = load_request(body)
@@ -57,6 +69,14 @@ class Format(ABC):
     @abstractmethod
     def context(self, request: Json) -> Context:
         """What the detectors may know of a request. It must not fail on one of the wrong shape."""
+
+    def generates(self, request: Json) -> bool:
+        """False for the requests on this route that ask for no text, such as to load a model."""
+        return True
+
+    def is_portable(self, request: Json) -> bool:
+        """False if the request refers to something that only its first back end holds."""
+        return True
 
     def count_choices(self, request: Json) -> int:
         count = request.get("n")
@@ -76,7 +96,7 @@ class Format(ABC):
     def decode(self, raw: bytes) -> Frame:
         payload = self.framing.payload(raw)
         if not payload or payload == b"[DONE]":
-            return Frame(raw, final=bool(payload))
+            return Frame(raw, final=bool(payload) and self.ends_with_done)
         return self._decode(raw, payload, self.read_part)
 
     def decode_whole(self, body: bytes) -> Frame:
@@ -87,12 +107,13 @@ class Format(ABC):
     def _decode(self, raw: bytes, payload: bytes, read: Callable[[Json, Frame], None]) -> Frame:
         try:
             data = load_reply(payload)
+            data = {"results": data} if type(data) is list else data
             if error := data.get("error"):
                 raise reported(error)
             frame = Frame(raw, data)
             read(data, frame)
-        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
-            raise UpstreamUnavailable("sent a reply that is not in the format of the request") from None
+        except MALFORMED:
+            raise UpstreamUnavailable(WRONG_FORMAT) from None
         return frame
 
     @abstractmethod
@@ -110,7 +131,7 @@ class Format(ABC):
     def assemble(self, reply: Json, data: Json) -> None:
         """Fold one streamed document into `reply`."""
 
-    def finish_assembly(self, reply: Json, request: Request) -> Json:
+    def finish_assembly(self, reply: Json) -> Json:
         return reply
 
     def splice(self, first: Json, last: Json) -> Splice:
@@ -127,6 +148,15 @@ class Format(ABC):
         return self.encode(self.error_body(error))
 
 
+@contextmanager
+def readable() -> Iterator[None]:
+    """A reply of the wrong shape is a failed attempt."""
+    try:
+        yield
+    except MALFORMED:
+        raise UpstreamUnavailable(WRONG_FORMAT) from None
+
+
 def reported(error: Any) -> UpstreamUnavailable:
     """A back end's own error event, as a failed attempt."""
     message = error.get("message", error) if isinstance(error, dict) else error
@@ -137,3 +167,17 @@ def token_budget(*limits: Any) -> float:
     """The first limit that is set. Runtimes read a negative one as none."""
     limit = next((limit for limit in limits if isinstance(limit, int)), -1)
     return math.inf if limit < 0 else limit
+
+
+def said_to_model(messages: Any) -> str:
+    """The text of a chat, without the model's own turns."""
+    return text_of([message for message in objects_in(messages) if message.get("role") != "assistant"])
+
+
+def is_prefilled(messages: Any) -> bool:
+    return any(message.get("role") == "assistant" for message in objects_in(messages)[-1:])
+
+
+def count_prompts(prompt: Any) -> int:
+    """A list is several prompts, unless it has token numbers in it."""
+    return len(prompt) if isinstance(prompt, list) and not any(isinstance(part, int) for part in prompt) else 1

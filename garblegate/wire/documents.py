@@ -78,3 +78,7 @@ def text_of(content: Any) -> str:
 def objects_in(value: Any) -> list[Json]:
     """The objects in what should be a list of them. Saying that it is not is left to the runtime."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def object_in(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

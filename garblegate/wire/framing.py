@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from garblegate.errors import UpstreamUnavailable
 
 LARGEST_FRAME = 64 << 20
+PLAIN_EVENT = re.compile(rb"(?:event: .*+\n)?data: (.*+)\n\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,13 +20,20 @@ class Framing:
 
 
 def _event_data(frame: bytes) -> bytes:
-    if frame.startswith(b"data: ") and frame.find(b"\n") == len(frame) - 2:
-        return frame[6:-2]
+    if plain := PLAIN_EVENT.fullmatch(frame):
+        return plain[1]
     lines = frame.removeprefix(b"\xef\xbb\xbf").splitlines()
-    return b"\n".join(line[5:].strip() for line in lines if line.startswith(b"data:"))
+    data = [line[5:].strip() for line in lines if line.startswith(b"data:")]
+    # OpenVINO Model Server sends its error as bare JSON, and older llama-servers under a field of their own.
+    errors = [line for line in lines if line.startswith(b'{"error"')]
+    errors += [b'{"error":%b}' % line[6:] for line in lines if line.startswith(b"error:")]
+    return errors[0] if errors else b"\n".join(data)
 
 
 SSE = Framing("text/event-stream", re.compile(rb"\n\r?\n|\r\r"), _event_data, b"data: %b\n\n", b": keep-alive\n\n")
+NDJSON = Framing("application/x-ndjson", re.compile(rb"\n"), bytes.strip, b"%b\n", b"")
+WHOLE = Framing("application/json", re.compile(rb"(?!)"), bytes.strip, b"%b", b"")
+"""One frame, which only the end of the stream ends."""
 
 
 class Splitter:
@@ -49,4 +57,10 @@ class Splitter:
         del buffer[:start]
         if len(buffer) > LARGEST_FRAME:
             raise UpstreamUnavailable(f"sent a frame of more than {LARGEST_FRAME >> 20} MiB")
-        return frames if data or not buffer else [bytes(buffer)]
+        return frames if data or not buffer else [self.drain()]
+
+    def drain(self) -> bytes:
+        """What has not become a frame."""
+        rest = bytes(self._buffer)
+        self._buffer.clear()
+        return rest

@@ -1,30 +1,28 @@
 """OpenAI's Chat Completions."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Format, Frame, Request, Splice, token_budget
-from garblegate.wire.documents import Json, merge, objects_in, text_of
+from garblegate.wire.base import Frame, Splice, is_prefilled, said_to_model, token_budget
+from garblegate.wire.documents import Json, merge, text_of
+from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
 
 JOINED = {"content", "reasoning_content", "reasoning", "refusal", "arguments"}
 
 
-class OpenAIChat(Format):
-    paths = ("/v1/chat/completions",)
+class OpenAIChat(ChoicesFormat):
+    name = "OpenAI chat"
+    paths = openai_paths("chat/completions", "/api/v0")
 
     def context(self, request: Json) -> Context:
-        messages = objects_in(request.get("messages"))
-        prefilled = bool(messages) and messages[-1].get("role") == "assistant"
         return Context(
-            prompt=text_of([message for message in messages if message.get("role") != "assistant"]),
-            answer_due=not (prefilled or request.get("stop")),
-            token_budget=token_budget(request.get("max_completion_tokens"), request.get("max_tokens")),
+            prompt=said_to_model(request.get("messages")),
+            answer_due=not (is_prefilled(request.get("messages")) or request.get("stop") or request.get("audio")),
+            token_budget=token_budget(*map(request.get, ("max_completion_tokens", "max_tokens", "n_predict"))),
             structured=request.get("response_format") not in (None, {"type": "text"}) or "grammar" in request,
         )
 
     def can_assemble(self, request: Json) -> bool:
-        return not (request.get("logprobs") and request.get("tools"))  # llama-server refuses to stream these
-
-    def as_stream(self, request: Json) -> Json:
-        return {**request, "stream": True, "stream_options": {"include_usage": True}}
+        # llama-server repeats a prefill in a whole reply, and not in a stream.
+        return super().can_assemble(request) and not is_prefilled(request.get("messages"))
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():
@@ -36,22 +34,19 @@ class OpenAIChat(Format):
             _read_choice({**choice, "finish_reason": choice.get("finish_reason") or "stop"}, choice["message"], frame)
 
     def assemble(self, reply: Json, data: Json) -> None:
-        choices = reply.setdefault("choices", {})
-        reply.update((key, value) for key, value in data.items() if key != "choices" and value is not None)
-        for part in data.get("choices") or ():
+        for choice, part in self.choices_to_extend(reply, data):
+            message = choice.setdefault("message", {"role": "assistant", "content": ""})
             delta = part.pop("delta", None) or {}
-            choice = choices.setdefault(part.get("index", 0), {"message": {"role": "assistant", "content": None}})
-            for position, call in enumerate(delta.pop("tool_calls", None) or ()):
-                calls = choice["message"].setdefault("tool_calls", {})
-                merge(calls.setdefault(call.pop("index", position), {}), call, JOINED)
+            for call in delta.pop("tool_calls", None) or ():
+                merge(find_call(message.setdefault("tool_calls", []), call), call, JOINED)
             merge(choice, {**part, "message": delta}, JOINED)
 
-    def finish_assembly(self, reply: Json, request: Request) -> Json:
-        choices = [choice for _, choice in sorted(reply["choices"].items())]
-        for message in (choice["message"] for choice in choices):
-            if "tool_calls" in message:
-                message["tool_calls"] = list(message["tool_calls"].values())
-        return {**reply, "object": "chat.completion", "choices": choices}
+    def finish_assembly(self, reply: Json) -> Json:
+        reply = super().finish_assembly(reply)
+        if reply.get("system_fingerprint") != "fp_ollama":  # only Ollama numbers the calls of a whole reply
+            for call in (call for choice in reply["choices"] for call in choice["message"].get("tool_calls", ())):
+                call.pop("index", None)
+        return {**reply, "object": "chat.completion"}
 
     def splice(self, first: Json, last: Json) -> Splice:
         def follow(data: Json) -> list[Json]:
@@ -60,6 +55,15 @@ class OpenAIChat(Format):
             return [{**data, "id": first.get("id")}]
 
         return follow
+
+
+def find_call(calls: list[Json], part: Json) -> Json:
+    """The call that `part` adds to. Some runtimes give every call the index 0, so a new id starts a new call too."""
+    for call in reversed(calls):
+        if call.get("index") == part.get("index") and (not part.get("id") or part["id"] == call.get("id")):
+            return call
+    calls.append({})
+    return calls[-1]
 
 
 def _read_choice(choice: Json, message: Json, frame: Frame) -> None:

@@ -6,7 +6,6 @@ import urllib.request
 import openai
 import pytest
 
-from garblegate.detectors.hooks import load_panel
 from garblegate.reference import choose_reference
 from tests.support import chat
 from tests.support.runtimes import garblegate_serve, llama_server
@@ -51,7 +50,7 @@ async def test_each_fault_is_cut_and_rescued(fault, healthy_llama):
     reference, outcomes = choose_reference(True), []
     assert reference.load()
     with llama_server(fault) as broken:
-        async with proxy(broken, healthy_llama, panel=load_panel(reference), outcomes=outcomes) as url:
+        async with proxy(broken, healthy_llama, reference=True, outcomes=outcomes) as url:
             answer = await asyncio.to_thread(ask, url, stream=True)
     assert answer == ask(healthy_llama, stream=True)
     assert [attempt.outcome for attempt in outcomes[0].attempts] == ["cut", "served"]

@@ -9,14 +9,27 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
+import ollama
 import pytest
 
+from garblegate.models.faults import FAULTS
 from garblegate.models.store import DEFAULT_MODEL, as_gguf, locate
 from tests.support.servers import free_port
 
+GRANITE = "ibm-granite/granite-4.0-350m"
+FULL_STOP = 30  # its token in SmolLM2
+# SmolLM2 has no tokens for infill, so its line break stands in for them.
+INFILL_TOKENS = ",".join(f"tokenizer.ggml.fim_{part}_token_id=int:198" for part in ("pre", "suf", "mid"))
 
-def model_file(fault=None):
-    return as_gguf(locate(DEFAULT_MODEL), fault)
+
+def nan_after_a_full_stop(tensors):
+    """The model writes one good sentence, and then its state is lost."""
+    tensors["output.weight"] = tensors["token_embd.weight"].copy()
+    tensors["token_embd.weight"][FULL_STOP] = float("nan")
+
+
+def model_file(fault=None, model=DEFAULT_MODEL):
+    return as_gguf(locate(model), FAULTS.get(fault, fault))
 
 
 def program(name):
@@ -49,10 +62,28 @@ def _answers(url):
     return True
 
 
-def llama_server(fault=None, *options):
-    port = free_port()
-    command = [program("llama-server"), "-m", model_file(fault), "--port", port, "-t", 1, "-c", 4096, *options]
+def llama_server(fault=None, *options, model=DEFAULT_MODEL, port=None):
+    port = port or free_port()
+    command = [program("llama-server"), "-m", model_file(fault, model), "--port", port, "-t", 1, "-c", 4096, *options]
+    command += ["--override-kv", INFILL_TOKENS] if model == DEFAULT_MODEL else []
     return running(command, port, "/health")
+
+
+@contextmanager
+def ollama_server(**faults):
+    """Ollama, with a model under each name."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as home:
+        environment = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_MODELS": home, "HOME": home, "OLLAMA_NO_CLOUD": "1"}
+        with running([program("ollama"), "serve"], port, "/api/version", **environment) as url:
+            for name, fault in faults.items():
+                create_ollama_model(url, name, model_file(fault))
+            yield url
+
+
+def create_ollama_model(url, name, file, **parameters):
+    client = ollama.Client(url)
+    client.create(name, files={"model.gguf": client.create_blob(file)}, parameters={"num_thread": 1, **parameters})
 
 
 def garblegate_serve(*options):

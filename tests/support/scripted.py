@@ -3,11 +3,13 @@
 import json
 from dataclasses import dataclass, field
 
+from garblegate.adapters.recognition import RUNTIMES
 from garblegate.detectors import Job
 from garblegate.detectors.hooks import load_panel
+from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
 from garblegate.guard.messages import Do, Head, Send
-from garblegate.guard.policy import Backend, Policy
+from garblegate.guard.policy import Policy
 from garblegate.wire import FORMATS
 
 STREAM = Head(200, [("Content-Type", "text/event-stream")])
@@ -34,8 +36,9 @@ class Played:
 
 def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), **policy):
     """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream."""
+    runtimes = backends if isinstance(backends, list) else ["openai"] * (backends or len(replies))
     policy.setdefault("panel", load_panel())
-    policy = Policy([Backend(f"b{number}") for number in range(backends or len(replies))], **policy)
+    policy = Policy([Backend(f"b{n}", runtime=RUNTIMES[name]()) for n, name in enumerate(runtimes)], **policy)
     exchange = Exchange(FORMATS[path].read_request(path, list(headers), json.dumps(document).encode()), policy)
     played, replies, steps, answer = Played(exchange.outcome), iter(replies), exchange.run(), None
     while True:

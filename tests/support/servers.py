@@ -6,10 +6,9 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from garblegate.adapters.remote import Remote
-from garblegate.detectors.hooks import load_panel
-from garblegate.guard.policy import Backend, Policy
-from garblegate.proxy.server import serving
+from garblegate.assembly import assemble
+from garblegate.config import Settings
+from garblegate.proxy.server import open_upstreams, serving
 
 
 def free_port():
@@ -41,6 +40,8 @@ class Streaming:
         self.stopped = asyncio.Event()
 
     async def __call__(self, request):
+        if request.method == "GET":
+            return web.Response(status=404)
         self.requests.append((request, await request.read()))
         self.asked.set()
         response = web.StreamResponse(headers={"Content-Type": self.content_type})
@@ -57,7 +58,15 @@ class Streaming:
         return response
 
 
-def proxy(*urls, outcomes=None, **policy):
-    policy.setdefault("panel", load_panel())
-    policy = Policy([Backend(f"b{number}") for number in range(len(urls))], **policy)
-    return serving(policy, [Remote(url) for url in urls], report=(outcomes if outcomes is not None else []).append)
+def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
+    """Each back end is a URL, or its settings."""
+    settings = Settings(
+        server={"port": 0, **(server or {})},
+        backends=[
+            {"name": f"b{n}", **(one if isinstance(one, dict) else {"url": one})} for n, one in enumerate(backends)
+        ],
+        detectors={"reference": reference},
+        policy=policy,
+    )
+    report = (outcomes if outcomes is not None else []).append
+    return serving(assemble(settings).policy, open_upstreams(settings), settings.server, report)

@@ -1,0 +1,94 @@
+"""Anthropic's Messages."""
+
+import json
+from contextlib import suppress
+
+from garblegate.detectors.api import Context
+from garblegate.errors import GarblegateError
+from garblegate.wire.base import Frame, Splice, is_prefilled, said_to_model, token_budget
+from garblegate.wire.documents import Json, dump, merge, object_in, text_of
+from garblegate.wire.named_events import NamedEventsFormat
+
+REASONS = {"end_turn": "stop", "max_tokens": "length", "model_context_window_exceeded": "length"}
+JOINED = {"text", "thinking", "signature", "partial_json"}
+
+
+class AnthropicMessages(NamedEventsFormat):
+    name = "Anthropic Messages"
+    paths = ("/v1/messages",)
+
+    def context(self, request: Json) -> Context:
+        return Context(
+            prompt=text_of([request.get("system"), said_to_model(request.get("messages"))]),
+            answer_due=not (is_prefilled(request.get("messages")) or request.get("stop_sequences")),
+            token_budget=token_budget(request.get("max_tokens")),
+            structured="format" in object_in(request.get("output_config")),
+        )
+
+    def can_assemble(self, request: Json) -> bool:
+        return not is_prefilled(request.get("messages"))  # as in OpenAI's chat
+
+    def read_part(self, data: Json, frame: Frame) -> None:
+        event = data.get("type")
+        if event == "content_block_delta":
+            _read_block(data["delta"], data["index"], frame)
+        elif event == "content_block_start":
+            _read_block({**data["content_block"], "input": None}, data["index"], frame)
+        elif event == "message_delta" and (reason := data["delta"].get("stop_reason")):
+            frame.finishes = [(0, REASONS.get(reason, reason))]
+        frame.final = event == "message_stop"
+
+    def read_whole(self, data: Json, frame: Frame) -> None:
+        for index, block in enumerate(data["content"]):
+            _read_block(block, index, frame)
+        reason = data.get("stop_reason") or "end_turn"
+        frame.finishes = [(0, REASONS.get(reason, reason))]
+
+    def model_of(self, data: Json) -> str:
+        return super().model_of(object_in(data.get("message")) or data)
+
+    def assemble(self, reply: Json, data: Json) -> None:
+        event = data.get("type")
+        if event == "message_start":
+            reply.update(data["message"], content={})
+        elif event in ("content_block_start", "content_block_delta"):
+            block = reply["content"].setdefault(data["index"], {})
+            merge(block, data.get("content_block") or {**data["delta"], "type": None}, JOINED)
+        elif event == "message_delta":
+            merge(reply, {**data["delta"], "usage": data.get("usage")})
+
+    def finish_assembly(self, reply: Json) -> Json:
+        blocks = [block for _, block in sorted(reply["content"].items())]
+        for block in blocks:
+            if block["type"] == "tool_use":
+                block.setdefault("input", {})
+            if "partial_json" in block:
+                with suppress(ValueError):  # a call that ran out of tokens has an empty input
+                    block["input"] = json.loads(block.pop("partial_json").getvalue())
+        return {**reply, "content": blocks}
+
+    def splice(self, first: Json, last: Json) -> Splice:
+        """The open block is closed, and the new attempt's blocks are numbered after it."""
+        open_block = last["index"]
+
+        def follow(data: Json) -> list[Json]:
+            if data.get("type") == "message_start":
+                return [{"type": "content_block_stop", "index": open_block}]
+            return [{**data, "index": data["index"] + open_block + 1} if "index" in data else data]
+
+        return follow
+
+    def error_body(self, error: GarblegateError) -> Json:
+        return {"type": "error", "error": error.as_json()}
+
+
+def _read_block(block: Json, index: int, frame: Frame) -> None:
+    """A whole block, or a delta of one."""
+    if text := block.get("text"):
+        frame.texts.append((("content", 0, 0), text_of(text)))
+    elif thinking := block.get("thinking"):
+        frame.texts.append((("reasoning", 0, 0), text_of(thinking)))
+    elif "partial_json" in block:
+        frame.texts.append((("tool", 0, index), text_of(block["partial_json"])))
+    elif block.get("type") == "tool_use":
+        frame.texts.append((("tool", 0, index), dump(block["input"]).decode() if block["input"] else ""))

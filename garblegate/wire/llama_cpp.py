@@ -1,0 +1,52 @@
+"""llama-server's own completion and infill."""
+
+from garblegate.detectors.api import Context
+from garblegate.wire.base import Format, Frame, count_prompts, token_budget
+from garblegate.wire.documents import Json, merge, object_in, text_of
+
+# The whole reply has these in another shape than the stream.
+WHOLE_ONLY = ("n_probs", "return_tokens", "response_fields")
+
+
+class LlamaCompletion(Format):
+    name = "llama.cpp completion"
+    paths: tuple[str, ...] = ("/completion", "/completions")
+    final_per_choice = True
+
+    def context(self, request: Json) -> Context:
+        parts = [request.get(key) for key in ("input_extra", "input_prefix", "prompt", "input_suffix")]
+        parts.append(object_in(request.get("prompt")).get("prompt_string"))
+        return Context(text_of(parts), answer_due=False, token_budget=token_budget(request.get("n_predict")))
+
+    def count_choices(self, request: Json) -> int:
+        return super().count_choices({"n": request.get("n_cmpl", request.get("n"))}) * count_prompts(
+            request.get("prompt")
+        )
+
+    def can_assemble(self, request: Json) -> bool:
+        return self.count_choices(request) == 1 and not any(map(request.get, WHOLE_ONLY))
+
+    def read_part(self, data: Json, frame: Frame) -> None:
+        index = data.get("index") or 0
+        if text := text_of(data.get("content")):
+            frame.texts.append((("content", index, 0), text))
+        if data.get("stop", True):  # `response_fields` can take it out of the last event, and of no other
+            frame.finishes = [*frame.finishes, (index, "length" if data.get("stop_type") == "limit" else "stop")]
+            frame.final = True
+        frame.progress = "prompt_progress" in data
+
+    def read_whole(self, data: Json, frame: Frame) -> None:
+        for index, result in enumerate(data.get("results", [data])):
+            self.read_part({**result, "index": index}, frame)
+
+    def assemble(self, reply: Json, data: Json) -> None:
+        merge(reply, data if data["stop"] else {"content": data["content"]}, {"content"})
+
+    def finish_assembly(self, reply: Json) -> Json:
+        merge(reply, {"generation_settings": {"stream": False}})
+        return reply
+
+
+class LlamaInfill(LlamaCompletion):
+    name = "llama.cpp infill"
+    paths = ("/infill",)

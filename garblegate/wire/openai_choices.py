@@ -1,0 +1,36 @@
+"""What OpenAI's chat and text completions share: a list of choices, and `[DONE]` at the end."""
+
+from collections.abc import Iterator
+
+from garblegate.wire.base import Format
+from garblegate.wire.documents import Json
+
+# With any of these, some runtime refuses to stream, or streams less than it would send whole. llama-server leaves out
+# the probability of a token that prints nothing, and reports usage for each choice in place of the whole.
+WHOLE_ONLY = ("logprobs", "prompt_logprobs", "n_probs", "echo", "best_of", "use_beam_search", "audio", "verbose")
+
+
+def openai_paths(route: str, *more_roots: str) -> list[str]:
+    """`/v3` is OpenVINO Model Server's root."""
+    return [f"{root}/{route}" for root in ("/v1", "", "/v3", "/v3/v1", *more_roots)]
+
+
+class ChoicesFormat(Format):
+    ends_with_done = True
+
+    def can_assemble(self, request: Json) -> bool:
+        wanted = (value for value in map(request.get, WHOLE_ONLY) if value is not None and value is not False)
+        return self.count_choices(request) == 1 and not list(wanted)
+
+    def as_stream(self, request: Json) -> Json:
+        return {**request, "stream": True, "stream_options": {"include_usage": True}}
+
+    def choices_to_extend(self, reply: Json, data: Json) -> Iterator[tuple[Json, Json]]:
+        """Takes in what `data` says of the whole reply. Yields each choice so far, with its new part."""
+        choices = reply.setdefault("choices", {})
+        reply.update((key, value) for key, value in data.items() if key != "choices" and value is not None)
+        for part in data.get("choices") or ():
+            yield choices.setdefault(part.get("index") or 0, {}), part
+
+    def finish_assembly(self, reply: Json) -> Json:
+        return {**reply, "choices": [choice for _, choice in sorted(reply["choices"].items())]}

@@ -1,0 +1,33 @@
+"""OpenAI's text Completions."""
+
+from garblegate.detectors.api import Context
+from garblegate.wire.base import Frame, count_prompts, token_budget
+from garblegate.wire.documents import Json, merge, text_of
+from garblegate.wire.openai_choices import ChoicesFormat
+
+
+class OpenAICompletions(ChoicesFormat):
+    name = "OpenAI completions"
+    # Without a root, the route is llama-server's own.
+    paths = tuple(f"{root}/completions" for root in ("/v1", "/v3", "/v3/v1", "/api/v0", "/v1/engines/copilot-codex"))
+
+    def context(self, request: Json) -> Context:
+        prompt = text_of([request.get("prompt"), request.get("suffix")])
+        return Context(prompt, answer_due=False, token_budget=token_budget(request.get("max_tokens")))
+
+    def count_choices(self, request: Json) -> int:
+        return super().count_choices(request) * count_prompts(request.get("prompt"))
+
+    def read_part(self, data: Json, frame: Frame) -> None:
+        for choice in data.get("choices") or ():
+            index = choice.get("index") or 0
+            if text := text_of(choice.get("text")):
+                frame.texts.append((("content", index, 0), text))
+            if reason := choice.get("finish_reason"):
+                frame.finishes = [*frame.finishes, (index, reason)]
+
+    read_whole = read_part
+
+    def assemble(self, reply: Json, data: Json) -> None:
+        for choice, part in self.choices_to_extend(reply, data):
+            merge(choice, part, {"text"})

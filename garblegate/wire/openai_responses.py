@@ -1,0 +1,98 @@
+"""OpenAI's Responses."""
+
+from garblegate.detectors.api import ChannelKind, Context
+from garblegate.errors import GarblegateError
+from garblegate.wire.base import Frame, Splice, is_prefilled, reported, said_to_model, token_budget
+from garblegate.wire.documents import Json, object_in, objects_in, text_of
+from garblegate.wire.named_events import NamedEventsFormat
+from garblegate.wire.openai_choices import openai_paths
+
+DELTAS: dict[str, ChannelKind] = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "content",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "tool",
+    "response.custom_tool_call_input.delta": "tool",
+}
+ENDINGS = ("response.completed", "response.incomplete")
+
+
+class OpenAIResponses(NamedEventsFormat):
+    name = "OpenAI Responses"
+    paths = openai_paths("responses")
+
+    def context(self, request: Json) -> Context:
+        given = request.get("input")
+        items = [item for item in objects_in(given) if item.get("type") != "reasoning"]
+        return Context(
+            prompt=text_of([request.get("instructions"), given if isinstance(given, str) else said_to_model(items)]),
+            answer_due=not is_prefilled(given),
+            token_budget=token_budget(request.get("max_output_tokens")),
+            structured=object_in(object_in(request.get("text")).get("format")).get("type", "text") != "text",
+        )
+
+    def generates(self, request: Json) -> bool:
+        return not request.get("background")
+
+    def is_portable(self, request: Json) -> bool:
+        return not (request.get("previous_response_id") or request.get("conversation"))
+
+    def read_part(self, data: Json, frame: Frame) -> None:
+        event = data.get("type", "")
+        if kind := DELTAS.get(event):
+            if text := text_of(data["delta"]):
+                frame.texts.append(((kind, 0, str(data.get("item_id")) if kind == "tool" else 0), text))
+        elif event in ("response.output_item.added", "response.output_item.done"):
+            _read_call(data["item"], event, frame)  # a call's arguments may come whole, with no deltas
+        elif event in ENDINGS:
+            _read_ending(data["response"], frame)
+        elif event in ("error", "response.failed"):
+            raise reported(object_in(data.get("response")).get("error") or data)
+
+    def read_whole(self, data: Json, frame: Frame) -> None:
+        for item in data["output"]:
+            if item["type"] not in ("message", "reasoning"):
+                _read_call(item, "", frame)
+            elif text := text_of(item.get("content") or item.get("summary")):
+                frame.texts.append((("content" if item["type"] == "message" else "reasoning", 0, 0), text))
+        _read_ending(data, frame)
+
+    def model_of(self, data: Json) -> str:
+        return super().model_of(object_in(data.get("response")) or data)
+
+    def assemble(self, reply: Json, data: Json) -> None:
+        if data.get("type") in ENDINGS:
+            reply.update(data["response"])
+
+    def splice(self, first: Json, last: Json) -> Splice:
+        """The abandoned item stays open, and the new attempt's items are numbered after it."""
+        response_id = object_in(first.get("response")).get("id")
+        shifts = {key: last.get(key, -1) + 1 for key in ("output_index", "sequence_number")}
+
+        def follow(data: Json) -> list[Json]:
+            if data.get("type") in ("response.created", "response.in_progress"):
+                shifts["sequence_number"] -= 1
+                return []
+            if "response" in data:
+                data["response"]["id"] = response_id
+            return [data | {key: data[key] + shift for key, shift in shifts.items() if key in data}]
+
+        return follow
+
+    def error_frame(self, error: GarblegateError, last: Json | None) -> bytes:
+        """The specification has the flat fields, and the Python SDK raises only on the nested ones."""
+        number = (last or {}).get("sequence_number", -1) + 1
+        flat = {"type": "error", "sequence_number": number, "code": error.code, "message": error.message, "param": None}
+        return self.encode(flat | self.error_body(error))
+
+
+def _read_call(item: Json, event: str, frame: Frame) -> None:
+    if item["type"] not in ("message", "reasoning"):
+        arguments = text_of(item.get("arguments") or item.get("input"))
+        frame.texts.append((("tool", 0, f"{event} {item.get('id') or item.get('call_id')}"), arguments))
+
+
+def _read_ending(response: Json, frame: Frame) -> None:
+    frame.finishes, frame.final = [(0, "length" if response.get("status") == "incomplete" else "stop")], True
+    frame.output_tokens = int(object_in(response.get("usage")).get("output_tokens") or 0)

@@ -1,0 +1,132 @@
+"""The one translation: an Ollama chat, answered by a back end that speaks OpenAI's."""
+
+import json
+from collections.abc import Container
+from datetime import UTC, datetime
+from typing import Any
+
+from garblegate.errors import Unfaithful, UpstreamUnavailable
+from garblegate.wire.base import Frame
+from garblegate.wire.documents import Json, dump, merge
+from garblegate.wire.openai_chat import JOINED, find_call
+
+SAMPLING = {"temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"}
+# These say how Ollama should load the model or fit the prompt, and have no bearing on an answer from elsewhere.
+LOAD_OPTIONS = {"num_ctx", "num_batch", "num_gpu", "main_gpu", "num_thread", "use_mmap", "num_keep"}
+HANDLED = {"model", "messages", "stream", "tools", "format", "options", "think", "logprobs", "top_logprobs"}
+HANDLED |= {"keep_alive", "truncate", "shift"}
+IMAGE_TYPES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "UklGR": "webp", "R0lGOD": "gif"}  # magic numbers, in base64
+
+
+def as_openai_request(request: Json, extensions: Container[str]) -> Json:
+    """`extensions` are the fields beyond OpenAI's that the back end heeds. Raises `Unfaithful` rather than drop any."""
+    if unknown := [key for key, value in request.items() if key not in HANDLED and value is not None]:
+        raise Unfaithful(f"has no translation for {unknown[0]!r}")
+    chat = {key: request[key] for key in ("model", "tools", "logprobs", "top_logprobs") if request.get(key)}
+    chat["messages"] = _as_openai_messages(request["messages"])
+    wanted = {key: value for key, value in (request.get("options") or {}).items() if key not in LOAD_OPTIONS}
+    if (limit := wanted.pop("num_predict", None)) and limit > 0:
+        chat["max_tokens"] = limit
+    if isinstance(think := request.get("think"), str):
+        chat["reasoning_effort"] = think
+    elif think is not None:
+        wanted["chat_template_kwargs"] = {"enable_thinking": think}
+    if (schema := request.get("format")) == "json":
+        chat["response_format"] = {"type": "json_object"}
+    elif schema:
+        chat["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+    for key, value in wanted.items():
+        if value is not None:
+            if key not in SAMPLING and key not in extensions:
+                raise Unfaithful(f"would ignore {'think' if key == 'chat_template_kwargs' else key!r}")
+            chat[key] = value
+    return chat
+
+
+def _as_openai_messages(messages: list[Json]) -> list[Json]:
+    translated: list[Json] = []
+    unanswered: list[Json] = []
+    for number, message in enumerate(messages):
+        turn: Json = {"role": message["role"], "content": message.get("content") or ""}
+        if images := message.get("images"):
+            turn["content"] = [*map(_as_image_part, images), {"type": "text", "text": turn["content"]}]
+        if message.get("thinking"):
+            turn["reasoning_content"] = message["thinking"]
+        if calls := message.get("tool_calls"):
+            turn["tool_calls"] = [_as_openai_call(call, f"call_{number}_{n}") for n, call in enumerate(calls)]
+            unanswered = list(turn["tool_calls"])
+        if turn["role"] == "tool":
+            turn["tool_call_id"] = _take_answered_call(unanswered, message)
+        translated.append(turn)
+    return translated
+
+
+def _as_image_part(image: str) -> Json:
+    kind = next((kind for magic, kind in IMAGE_TYPES.items() if image.startswith(magic)), None)
+    if kind is None:
+        raise Unfaithful("cannot be told the type of an image")
+    return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{image}"}}
+
+
+def _as_openai_call(call: Json, made_up_id: str) -> Json:
+    function = {"name": call["function"]["name"], "arguments": dump(call["function"].get("arguments") or {}).decode()}
+    return {"id": call.get("id") or made_up_id, "type": "function", "function": function}
+
+
+def _take_answered_call(unanswered: list[Json], result: Json) -> str:
+    """Ollama's results name their call by id, by its function, or only by their order."""
+    for call in unanswered:
+        if result.get("tool_call_id") in (None, "", call["id"]) and result.get("tool_name") in (
+            None,
+            "",
+            call["function"]["name"],
+        ):
+            unanswered.remove(call)
+            return str(call["id"])
+    raise Unfaithful("cannot be told which call a tool's result answers")
+
+
+class AsOllamaReply:
+    """Turns each OpenAI frame into Ollama's documents. Tool calls and counts come at the end, as from Ollama."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._calls: list[Json] = []
+        self._ending: Json = {"done": True, "done_reason": "stop"}
+
+    def __call__(self, frame: Frame) -> list[Json]:
+        if frame.final:
+            calls = [self._document({"tool_calls": list(map(_as_ollama_call, self._calls))})] if self._calls else []
+            return [*calls, self._document({}, **self._ending)]
+        data = frame.data or {}
+        self._note_counts(data.get("usage") or {}, data.get("timings") or {})
+        choice = (data.get("choices") or [{}])[0]
+        for call in (choice.get("delta") or {}).get("tool_calls") or ():
+            merge(find_call(self._calls, call), call, JOINED)
+        if choice.get("finish_reason") == "length":
+            self._ending["done_reason"] = "length"
+        fields = {"content": "content", "reasoning": "thinking"}
+        message = {fields[kind]: text for (kind, _, _), text in frame.texts if kind in fields}
+        logprobs = (choice.get("logprobs") or {}).get("content")
+        return [self._document(message, **({"logprobs": logprobs} if logprobs else {}))] if message else []
+
+    def _note_counts(self, usage: Json, timings: Json) -> None:
+        if usage:
+            self._ending |= {"prompt_eval_count": usage["prompt_tokens"], "eval_count": usage["completion_tokens"]}
+        if timings:
+            prompt, answer = (round(timings[key] * 1e6) for key in ("prompt_ms", "predicted_ms"))
+            self._ending |= {"total_duration": prompt + answer, "prompt_eval_duration": prompt, "eval_duration": answer}
+
+    def _document(self, message: Json, **fields: Any) -> Json:
+        now = datetime.now(UTC).isoformat().replace("+00:00", "Z")
+        message = {"role": "assistant", "content": "", **message}
+        return {"model": self._model, "created_at": now, "message": message, "done": False, **fields}
+
+
+def _as_ollama_call(call: Json) -> Json:
+    function = call["function"]
+    try:
+        arguments = json.loads(function["arguments"].getvalue() or "{}") if "arguments" in function else {}
+    except ValueError:
+        raise UpstreamUnavailable("made a tool call whose arguments are not JSON") from None
+    return {"id": call.get("id"), "function": {"name": function["name"], "arguments": arguments}}
