@@ -10,7 +10,7 @@ from html import unescape
 from pathlib import Path
 
 # Nothing here is learned from, and neither is every fifth language of the UDHR.
-HELD_OUT_SOURCES = ("meltemi-ai/", "yizhongw/", "symflower/", "ShishirPatil/")
+HELD_OUT_SOURCES = ("meltemi-ai/", "yizhongw/", "symflower/")
 HELD_OUT_LANGUAGES = {"tr", "vi"}
 HELD_OUT_FAULTS = {"no_attention", "row_split", "transposed", "lost_tail"}
 HELD_OUT_MODEL = "SmolLM2-360M-Instruct/"

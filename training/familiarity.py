@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.functional import dropout, embedding
 
 from garblegate.detectors.learned.ngrams import CLASSES, FEATURES, LONGEST_BLOCK, Ngrams
-from garblegate.detectors.learned.reader import CIRCUMSTANCES, circumstances
+from garblegate.detectors.learned.reader import CIRCUMSTANCES, MEMBERS, circumstances
 from garblegate.guard.watch import blocks_of
 from training.network import Recurrent, Steps, fit, peaks
 
@@ -80,13 +80,19 @@ def steps_of(rows, lexicons):
 
 
 def train(material, lexicons, epochs):
-    """Returns the network, and the highest score that it gives each healthy row."""
+    """Returns the committee, and the highest score that its members give each healthy row, on average."""
     groups = [material.healthy, material.shapes, material.odd, material.salads, material.made, material.natural]
     steps = steps_of([row for group in groups for row in group], lexicons)
     bounds = np.cumsum([len(group) for group in groups])
-    healthy, shapes, odd, salads, made, natural = np.split(np.arange(bounds[-1]), bounds[:-1])
+    groups = np.split(np.arange(bounds[-1]), bounds[:-1])
+    committee = [_train_member(steps, groups, epochs, seed) for seed in range(MEMBERS)]
+    return committee, np.mean([peaks(member, steps, groups[0]) for member in committee], axis=0)
+
+
+def _train_member(steps, groups, epochs, seed):
+    healthy, shapes, odd, salads, made, natural = groups
     good = np.concatenate([healthy, shapes, odd])
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     network, hard = Familiarity(), good[:0]
 
     def texts_of_epoch(epoch, random):
@@ -96,5 +102,5 @@ def train(material, lexicons, epochs):
         some = [random.choice(group, len(group) // 2, replace=False) for group in (healthy, shapes, salads)]
         return np.concatenate([*some, hard, *[odd] * 3, *[made] * 3, natural])
 
-    fit(network, steps, texts_of_epoch, epochs)
-    return network, peaks(network, steps, healthy)
+    fit(network, steps, texts_of_epoch, epochs, seed)
+    return network

@@ -51,9 +51,9 @@ class Steps:
             yield index, {name: column[index] for name, column in self.columns.items()}
 
 
-def fit(network, steps, texts_of_epoch, epochs):
+def fit(network, steps, texts_of_epoch, epochs, seed=0):
     """A step has a `weight`, and a `label`: 0 if it is healthy, else 1 + the number of the score that should rise."""
-    optimizer, random = torch.optim.AdamW(network.parameters(), weight_decay=0.05), np.random.default_rng(0)
+    optimizer, random = torch.optim.AdamW(network.parameters(), weight_decay=0.05), np.random.default_rng(seed)
     for epoch in range(epochs):
         texts = random.permutation(texts_of_epoch(epoch, random))
         network.train()

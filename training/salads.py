@@ -122,6 +122,7 @@ class Salads:
     def mojibake(self, words):
         ranges = [(0x20, 0x7F), (0x80, 0x180), (0x4E00, 0x9FFF), (0x370, 0x700), (0x2000, 0x2800), (0xAC00, 0xD7A3)]
         ranges = [self.dice.choice(ranges[1:]), *self.dice.sample(ranges, self.dice.randint(0, 3))]
+        ranges = [(0x4E00, 0x9FFF)] if self.dice.random() < 0.2 else ranges
         damage = self.dice.choice([0, 0.1, 0.3])
         while True:
             yield "\ufffd" if self.dice.random() < damage else chr(self.dice.randrange(*self.dice.choice(ranges)))
@@ -145,6 +146,7 @@ class Salads:
         """The more a piece has been used, the likelier it is to come again."""
         dice, used = self.dice, []
         sources = [self.random_tokens, self.random_tokens, self.shuffled_words, self.shuffled_words, self.fragments]
+        sources += [self.mojibake] * 2 * (dice.random() < 0.2)
         sources = [source(words) for source in dice.sample(sources, 2)]
         novelty, stickiness, filler = dice.choice([1.5, 3, 6, 10]), dice.choice([0, 0.15, 0.5]), dice.choice([0, 0.3])
         while True:

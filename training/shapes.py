@@ -61,6 +61,7 @@ class Shapes:
             self.drawing: 3,
             self.templated: 5,
             self.refrain: 2,
+            self.names: 4,
             self.blemished: 4,
             self.decorated: 2.5,
             self.short: 14,
@@ -237,6 +238,32 @@ class Shapes:
         chorus = "\n".join(dice.choices(lines[:3], k=dice.randint(2, 5)))
         return "\n\n".join(dice.choice([chorus, "\n".join(dice.sample(lines, 3))]) for _ in range(dice.randint(3, 8)))
 
+    def names(self, prose):
+        """Paths, packages, addresses and calls, whose parts nobody has seen before."""
+        dice = self.dice
+
+        def name():
+            parts = [
+                dice.choice([word.lower(), word.lower(), word.title(), word[:3], str(dice.randrange(300))])
+                for word in dice.choices(self.english, k=dice.randint(1, 4))
+            ]
+            return dice.choice("--__.").join(parts) if dice.random() < 0.75 else "".join(parts)
+
+        forms = [
+            "https://{}.com/{}/{}?id={}",
+            "{}/{}:{}",
+            "/usr/{}/{}/{}.py",
+            "{}.{}('{}/{}')",
+            "--{}={}",
+            "{}@{}.org",
+            "{}=={}",
+            "<{}>: {}",
+            "{} ({})",
+            '"{}": "{}",',
+        ]
+        forms, end = dice.sample(forms, dice.randint(1, 4)), dice.choice(["\n", "\n", "\\n", " ", "\n- "])
+        return end.join(dice.choice(forms).format(name(), name(), name(), name()) for _ in range(dice.randint(1, 12)))
+
     def blemished(self, prose):
         """A character that a tokenizer split, a stray word in another script, a stop token: flaws, but not garbage."""
         dice, pieces = self.dice, PIECE.findall(prose[: self.dice.choice([30, 60, 90, 400])])
@@ -262,6 +289,7 @@ class Shapes:
                 prose.translate(
                     dict(enumerate(range(first, first + 26), 65)) | dict(enumerate(range(first + 26, first + 52), 97))
                 ),
+                "".join(letter + "".join(chr(dice.randint(0x300, 0x333)) for _ in range(3)) for letter in prose[:60]),
                 prose.translate({point: point + 0xFEE0 for point in range(33, 127)}),
                 regex.sub(" ", lambda _: dice.choice("    \xa0\u202f"), prose).replace("-", "\u2011"),
                 regex.sub(" ", lambda _: dice.choice([" ", " ", f" {self.emoji(prose)[:2]} "]), prose),

@@ -15,7 +15,7 @@ REPEAT_WORDS = re.compile(
 )
 NONSENSE_WORDS = re.compile(
     r"\b(?:gibberish|nonsens|gobbledygook|word salad|made-up words|invented words|glossolalia|lorem|zalgo|mojibake"
-    r"|scramble|jumble|anagram|rot-?13|caesar|atbash|vigen[eè]re|pig latin|obfuscate|keysmash|keyboard mash"
+    r"|\w*sc?ramble|jumble|anagram|rot-?13|caesar|atbash|vigen[eè]re|pig latin|obfuscate|keysmash|keyboard mash"
     r"|(?:shuffle|reverse) (?:\w+ ){0,3}(?:words|letters|sentence|text)|(?:write|spell|say) .{0,80}backwards"
     r"|random(?:ly)? (?:[\w-]+ ){0,3}(?:words|letters|characters|strings?|text|tokens|symbols|syllables|unicode)"
     r"|(?:generate|create|make|give|suggest) (?:\S+ ){0,5}(?:password|passphrase|seed phrase)|scat\b|beatbox"
@@ -23,13 +23,26 @@ NONSENSE_WORDS = re.compile(
     r"|乱码|胡言乱语|随机.{0,12}[字词]|ランダムな(?:文字|単語)|でたらめ|무작위 (?:단어|문자)"
 )
 REFRAIN_WORDS = re.compile(
-    r"\b(?:song|lyric|chorus|chant|mantra|placeholder|filler|canci[oó]n|chanson|песн)|歌词|歌詞|가사"
+    r"\b(?:song|lyric|chorus|chant|mantra|placeholder|filler|canci[oó]n|chanson|coro\b|lied\b|песн)|歌词|歌詞|가사"
+)
+# Requests whose right answer is often neither prose nor code.
+ODD_FORM_WORDS = re.compile(
+    r"\b(?:encod|decod|base\d\d|hex|binary|bytes?\b|data uri|utf-?\d|unicode|code page|ascii|emoji|morse|braille"
+    r"|label|tags?\b|tagg|classify|token|transcri|transliterat|ocr\b|receipt|scripts\b|alphabet|syllab|phonetic"
+    r"|svg|draw|sketch|grid|matrix|maze|pattern|sequence|moves\b|steps only|array|initiali[sz]er|pad(?:ded|ding)"
+    r"|dump|prints?\b|looks? like|example of|simulate|pretend|role.?play|imitate"
+    r"|act (?:as|like)|glitch|cursed|keyboard|scream|laugh|sounds?\b|rhym|twister|stutter|test (?:data|strings?)"
+    r"|dummy|fake|made.up|make up|invent|random|keywords?|hashtags?|stop.?words?|word list|synonyms|sort|reverse"
+    r"|only\b|nothing else|in full|spelled out|separated|per line|exactly|raw\b|compact|minif)"
+    r"|识别|编码|只输出|表格|のみ|только|solo\b|seulement|nur\b"
 )
 COUNT = re.compile(r"(?<![\d.])\d{1,3}(?:,\d{3})+|(?<![\d.])\d{1,5}(?!\d)")
 WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\d]+")  # where there are no spaces, each character
+LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 COPIES = re.compile(r"(.+?)\1{2,}")
 PICTURES_OR_DIGITS = re.compile(r"[\s\d,.\u200d\u2500-\u2bff\ufe0f\U0001f000-\U0001faff]+")
 REQUESTED_NONSENSE = 4000  # characters
+ODD_OPENING, ODD_ANSWER = 96, 768  # by where an odd answer has begun, and by where it is usually over
 UNNAMED_COPIES = 1000
 UNCOUNTED_COPIES = 200  # "a hundred times", spelled out in whatever language
 
@@ -62,6 +75,12 @@ class Asked:
         return max((int(count.replace(",", "")) for count in COUNT.findall(self._prompt)), default=0)
 
     @cached_property
+    def _invites_oddness(self) -> bool:
+        request = self._folded[-300:]
+        counts = any(10 <= int(count.replace(",", "")) <= UNNAMED_COPIES for count in COUNT.findall(request))
+        return (counts or self.refrains or ODD_FORM_WORDS.search(request) is not None) and not self._monotonous
+
+    @cached_property
     def _monotonous(self) -> bool:
         """A prompt that is itself one long loop drives models into loops. It does not ask for one."""
         encoded = self._prompt.encode(errors="replace")
@@ -81,6 +100,20 @@ class Asked:
         if self.nonsense and text.end < REQUESTED_NONSENSE:
             return True
         return text.end >= 24 and (self.quotes(text.recent[-24:]) or self.quotes(text.recent[-40:][:24]))
+
+    def has_benefit_of_doubt(self, text: Text, onset: int) -> bool:
+        """An answer that was asked to be odd is so from the start, and ends by itself. Garbage mostly runs on.
+
+        Such text is held for that long, in place of being cut.
+        """
+        may_end_well = text.end < ODD_ANSWER and text.finish not in ("length", "broken")
+        return onset < ODD_OPENING and may_end_well and self._invites_oddness
+
+    def rearranges(self, passage: str) -> bool:
+        """Whether it is made of the prompt's own words, as a sorted list or a row of labels is."""
+        words = LONG_WORD.findall(passage.casefold())
+        known = [word for word in words if word in self._folded]
+        return len(set(known)) >= 2 and len(known) >= 0.7 * len(words) and not self._monotonous
 
     def mentions(self, subject: re.Pattern[str]) -> bool:
         return subject.search(self._folded) is not None

@@ -6,6 +6,7 @@ from garblegate.detectors.learned.reader import Reader
 
 # A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
 SHORT_ANSWER, LAST_LOOK = 96, 1.2
+HELD = 0.3
 STEEPEST = 0.55  # one strange block, however strange, is not proof
 
 
@@ -23,6 +24,8 @@ class Familiarity:
         if strength > 0.2 and self._is_wanted(text, repetitive):
             self._reader.forget()
             strength = 0
+        if strength > HELD and self._is_plausible(text):
+            strength = HELD + (strength - HELD) * 0.35
         if text.finish and text.end <= SHORT_ANSWER:
             strength *= LAST_LOOK
         else:
@@ -35,6 +38,11 @@ class Familiarity:
         if repetitive:
             return Finding("near_loop", "circles around a few words or signs", self._onset, strength)
         return Finding("gibberish", "is unlike any language or code", self._onset, strength)
+
+    def _is_plausible(self, text: Text) -> bool:
+        if self._asked.has_benefit_of_doubt(text, self._onset):
+            return True
+        return text.finish != "length" and text.end - self._onset < 512 and self._asked.rearranges(text.recent[-64:])
 
     def _is_wanted(self, text: Text, repetitive: bool) -> bool:
         # The loop detector counts the copies of whatever was requested or quoted.

@@ -37,12 +37,14 @@ class Loop:
             return None
         if self._asked.quotes(text.recent[-repeated:]):
             return None
-        if self._asked.refrains:
+        if self._asked.refrains and period > 8:
             allowance *= 2.5
         if asked := self._asked.copies(unit):
             strength = (repeated - 1.25 * asked * period) / allowance
         else:
             strength = max(repeated / allowance, 0.3 * opening)  # an opening that is held can still be tried again
+        if strength > 0.3 and (period > 1 or unit.isalnum()) and self._asked.has_benefit_of_doubt(text, onset):
+            strength = 0.3
         what = "one character" if period == 1 else f"{period} characters"
         return Finding("repetition_loop", f"repeats {what} {repeated // period + 1} times", onset, strength, exact=True)
 
@@ -55,21 +57,31 @@ class Loop:
         return None
 
 
+def _from_a_word_start(unit: str) -> str:
+    """The same loop, cut where it splits no word."""
+    start = next((place for place, character in enumerate(unit) if character in ", \n"), 0)
+    return unit[start:] + unit[:start]
+
+
 def _allowance(unit: str, opening: bool, finish: str | None) -> float:
     """How many repeated characters prove a loop that nobody asked for."""
-    period, wordy = len(unit), any(map(str.isalpha, CELL.sub("", unit)))
+    period, wordy = len(unit), any(map(str.isalpha, CELL.sub("", _from_a_word_start(unit))))
     if wordy:
         density = len(unit.encode(errors="replace")) / period
-        allowance = min(72 / density + 7 * period, 160 / density + 2 * period)
+        allowance = min(72 / density + 7 * period, 150 / density + 2 * period)
     elif period == 1:
-        allowance = 352 if unit in RULES or unit.isdigit() else 96
+        allowance = 352 if unit in RULES else 256 if unit.isdigit() else 96
     else:
         # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
         rows = 64 if "\n" in unit or "]" in unit else 16
         allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 320 + 24 * period
+    if finish == "stop" and period == 1 and not unit.isalnum() and unit not in RULES:
+        allowance = 64
     if finish == "broken" and period <= 8:
         return min(allowance, OLLAMA_GIVES_UP * period)
-    if finish in ("stop", "length") and opening and period == 1 and not unit.isdigit():  # the whole answer is one character
+    if (
+        finish in ("stop", "length") and opening and period == 1 and not unit.isdigit()
+    ):  # the whole answer is one character
         if unit in RULES and unit != ".":
             return 128 if finish == "stop" else 64
         return 28 if finish == "stop" else 10

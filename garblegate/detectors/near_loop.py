@@ -19,6 +19,7 @@ COUNTED_CHARACTERS = 1500
 # New text compresses against the old to this share of its size, or less, for this many strides. Healthy prose reached
 # 4 strides once in 14,000 answers. Data is rightly monotonous (the moves of a Tower of Hanoi), and gets far longer.
 STALE_PROSE, STALE_DATA = (0.1, 4.5), (0.05, 64)
+DEAD_END = 0.15  # one healthy answer in 1,500 has a stretch that compresses to less, and few of those end in it
 SENTENCE_END = re.compile(r"[.!?]\s|[。！？]")
 REPEATED_SENTENCES = 18  # in two strides
 ITEM = 150  # characters allowed for each of the things that a prompt counts
@@ -28,6 +29,7 @@ class NearLoop:
     name = "near_loop"
 
     def __init__(self, context: Context) -> None:
+        self._context = context
         self._asked = Asked(context.prompt)
         self._stale = Tally("near_loop", "keeps saying the same with small changes")
         self._checked = 0
@@ -36,7 +38,8 @@ class NearLoop:
     def read(self, text: Text) -> Finding | None:
         if text.end - self._checked >= STRIDE or (text.finish == "length" and text.end > STRIDE):
             self._checked = text.end
-            findings = filter(None, (self._find_counter(text), self._find_staleness(text), self._find_circling(text)))
+            rules = (self._find_counter, self._find_staleness, self._find_circling, self._find_dead_end)
+            findings = filter(None, (rule(text) for rule in rules))
             self._finding = max(findings, key=lambda finding: finding.strength, default=None)
         return self._finding
 
@@ -77,15 +80,33 @@ class NearLoop:
         sentences = [part.strip() for part in SENTENCE_END.split(text.recent[-2 * STRIDE :])[1:-1]]
         sentences = [sentence for sentence in sentences if len(sentence) >= 8]
         repeats = len(sentences) - len(set(sentences))
-        if repeats < 0.6 * len(sentences) or not repeats or self._asked.refrains or self._is_wanted(text):
+        if repeats < 0.6 * len(sentences) or not repeats or self._asked.refrains or self._is_requested(text):
             return None
         onset = max(0, text.end - 2 * STRIDE)
         return Finding("near_loop", "circles around the same few sentences", onset, repeats / REPEATED_SENTENCES)
 
+    def _find_dead_end(self, text: Text) -> Finding | None:
+        """Monotony alone may be a list. Monotony that only the token limit could end is a loop."""
+        ending = text.recent[-2 * STRIDE :]
+        if text.finish != "length" or len(zlib.compress(ending.encode(errors="replace"))) > DEAD_END * 2 * STRIDE:
+            return None
+        wordy = sum(map(str.isalpha, ending)) > 0.2 * len(ending) > sum(map(str.isdigit, ending))
+        if (
+            len(ending) < 2 * STRIDE
+            or not wordy
+            or self._context.structured
+            or self._is_wanted(text)
+            or self._asked.refrains
+        ):
+            return None
+        return Finding("near_loop", "ran out of tokens saying the same with small changes", text.end - len(ending))
+
+    def _is_requested(self, text: Text) -> bool:
+        return self._asked.quotes(text.recent[-32:]) or self._asked.copies(text.recent[-32:]) > 0
+
     def _is_wanted(self, text: Text) -> bool:
-        asked, latest = self._asked, text.recent[-32:]
-        counted = asked.largest_count <= 1000 and text.end < ITEM * asked.largest_count
-        return counted or asked.quotes(latest) or asked.copies(latest) > 0
+        count = self._asked.largest_count
+        return (count <= 1000 and text.end < ITEM * count) or self._is_requested(text)
 
 
 @hookimpl

@@ -10,7 +10,8 @@ from garblegate.detectors.learned import Floats
 from garblegate.detectors.learned.listener import Listener
 from garblegate.reference import Reference
 
-WEIGHT = 0.5  # more than this cuts languages that the model does not know
+WEIGHT, AGREEMENT = 0.5, 0.25
+MOST_ALONE = 0.75  # a language that the model does not know looks like garbage to it, but to no other detector
 WORTH_A_LOOK = 0.15
 LOOK_BACK = 40
 PASSAGE_BYTES = 256
@@ -38,11 +39,9 @@ class Perplexity:
                 self._passage, self._listener = "", Listener()
             return None
         self._extend(text)
-        return Job(
-            partial(self._reference.score, self._passage, bool(text.finish)),
-            partial(self._judge, text.suspicion),
-            suspect,
-        )
+        # Text that looks like a control token would become one, and the model knows only ordinary text.
+        score = partial(self._reference.score, self._passage.replace("<|", "< |"), bool(text.finish))
+        return Job(score, partial(self._judge, text), urgent=suspect)
 
     def _may_read(self, text: Text) -> bool:
         if self._read > FREE_CHARACTERS + text.end / 4 or not text.end:
@@ -60,11 +59,15 @@ class Perplexity:
         self._passage += fresh
         self._read += len(fresh)
 
-    def _judge(self, suspicion: float, rows: Floats | None) -> Finding | None:
+    def _judge(self, text: Text, rows: Floats | None) -> Finding | None:
         if rows is not None:
             self._listener.hear(rows)
+        opinion, suspicion = max(self._listener.strength, 0), text.suspicion
+        together = suspicion + min(WEIGHT * opinion, MOST_ALONE) + AGREEMENT * opinion * suspicion
+        opening = not (text.start or text.finish)  # it is held, so waiting for a second block costs little
+        if together > 0.9 and (opening or self._asked.has_benefit_of_doubt(text, self._onset)):
+            together = max(suspicion, 0.9)
         # This is a second opinion on other grounds, so it is given the strength that adds to the first in full.
-        together = suspicion + WEIGHT * max(self._listener.strength, 0)
         strength = math.sqrt(together**2 - suspicion**2)
         return Finding("gibberish", "makes no sense to the reference model", self._onset, strength)
 

@@ -100,7 +100,9 @@ def _add_tokenizer(writer: Any, folder: Path, config: Config) -> None:
     tokens = {number: token for token, number in spec["model"]["vocab"].items()}
     tokens |= {added["id"]: added["content"] for added in spec["added_tokens"]}
     kinds = gguf.TokenType
-    added_kinds = {added["id"]: kinds.CONTROL if added["special"] else kinds.USER_DEFINED for added in spec["added_tokens"]}
+    added_kinds = {
+        added["id"]: kinds.CONTROL if added["special"] else kinds.USER_DEFINED for added in spec["added_tokens"]
+    }
     numbers = range(config["vocab_size"])
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "dbrx")

@@ -1,23 +1,32 @@
-"""The familiarity network: from a block of text to how much it looks like gibberish, and like a near-loop."""
+"""The familiarity networks: from a block of text to how much it looks like gibberish, and like a near-loop."""
 
+from collections import deque
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from garblegate.detectors.learned import Floats, load_arrays
 from garblegate.detectors.learned.ngrams import LONGEST_BLOCK, Lexicon, Ngrams
 from garblegate.detectors.learned.recurrent import Recurrent
 
+MEMBERS = 3
+IN_DOUBT = 0.15
+CATCH_UP = 5  # blocks
 CIRCUMSTANCES = 4
 POOL = np.full(LONGEST_BLOCK, 1 / LONGEST_BLOCK, np.float32)
 
+Block = tuple[Floats, NDArray[np.int64], Floats]
+
 
 @cache
-def trained() -> tuple[Lexicon, dict[str, Any]]:
+def trained() -> tuple[Lexicon, list[dict[str, Any]]]:
     arrays: dict[str, Any] = load_arrays("lexicon")
     lowercase = np.arange(len(arrays["case_shift"])) + arrays["case_shift"]
-    return Lexicon(lowercase, arrays["classes"].astype(np.int64), arrays["table"]), load_arrays("familiarity")
+    committee = load_arrays("familiarity")
+    members = [{name: stacked[number] for name, stacked in committee.items()} for number in range(MEMBERS)]
+    return Lexicon(lowercase, arrays["classes"].astype(np.int64), arrays["table"]), members
 
 
 @cache
@@ -25,22 +34,51 @@ def circumstances(size: int, opening: bool, stopped: bool, ended: bool) -> Float
     return np.array([size / LONGEST_BLOCK, opening, stopped, ended], np.float32)
 
 
-class Reader:
-    def __init__(self) -> None:
-        lexicon, weights = trained()
-        self._ngrams = Ngrams(lexicon)
+class Member(Recurrent):
+    def __init__(self, weights: dict[str, Any]) -> None:
+        super().__init__(weights)
         self._characters, self._pairs = weights["characters"], weights["pairs"]
-        self._recurrent = Recurrent(weights)
+
+    def read(self, block: Block) -> list[float]:
+        features, pairs, known = block
+        signs = np.maximum(features.dot(self._characters) + self._pairs.take(pairs, axis=0), 0)
+        return self.step(POOL[: len(signs)].dot(signs), known)
+
+
+class Reader:
+    """One network reads everything. Each has false alarms of its own, so when it is in doubt the others read too."""
+
+    def __init__(self) -> None:
+        lexicon, (first, *self._others) = trained()
+        self._ngrams = Ngrams(lexicon)
+        self._first = Member(first)
+        self._consulted: list[Member] = []
+        self._latest: deque[Block] = deque(maxlen=CATCH_UP)
         self._opening = True
 
-    def read(self, block: str, finish: str | None) -> tuple[float, bool]:
+    def read(self, text: str, finish: str | None) -> tuple[float, bool]:
         """The strength of the case against the text so far, and whether it is one of repetition."""
-        features, pairs = self._ngrams.read(block)
-        signs = np.maximum(features.dot(self._characters) + self._pairs.take(pairs, axis=0), 0)
-        known = circumstances(len(block), self._opening, finish == "stop", finish is not None)
+        block = (*self._ngrams.read(text), circumstances(len(text), self._opening, finish == "stop", bool(finish)))
+        scores = self._first.read(block)
+        strength = self._first.strength(scores)
+        if strength >= IN_DOUBT or self._consulted:
+            scores = np.mean([scores, *self._consult(block)], axis=0).tolist()
+            doubt, strength = strength, self._first.strength(scores)
+            if max(doubt, strength) < IN_DOUBT:
+                self._consulted = []
+        self._latest.append(block)
         self._opening = False
-        gibberish, repetition = scores = self._recurrent.step(POOL[: len(block)].dot(signs), known)
-        return self._recurrent.strength(scores), repetition > gibberish
+        return strength, scores[1] > scores[0]
 
     def forget(self) -> None:
-        self._recurrent.forget()
+        self._first.forget()
+        self._consulted = []
+        self._latest.clear()
+
+    def _consult(self, block: Block) -> list[list[float]]:
+        if not self._consulted:
+            self._consulted = [Member(weights) for weights in self._others]
+            for member in self._consulted:
+                for earlier in self._latest:
+                    member.read(earlier)
+        return [member.read(block) for member in self._consulted]
