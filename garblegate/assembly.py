@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from yarl import URL
 
 from garblegate.adapters.recognition import RUNTIMES
-from garblegate.config import BackendSettings, DetectorSettings, Settings
-from garblegate.detectors.hooks import Panel, load_panel
+from garblegate.adapters.runtime import InProcess
+from garblegate.config import BackendSettings, DetectorSettings, Settings, suggest
+from garblegate.detectors.hooks import Panel, load_panel, plugins
 from garblegate.errors import SetupError
 from garblegate.guard.backend import Backend
 from garblegate.guard.policy import Policy
@@ -37,7 +38,11 @@ def reference_of(settings: DetectorSettings) -> Reference | None:
 
 
 def panel_of(settings: DetectorSettings, reference: Reference | None) -> Panel:
-    return load_panel(reference, settings.sensitivity)
+    installed = list(plugins()[1])
+    for name in (*settings.disable, *settings.options):
+        if name not in installed:
+            raise SetupError(f"The settings name a plugin {name!r} that is not installed. {suggest(name, installed)}")
+    return load_panel(reference, settings.sensitivity, settings.options, settings.disable)
 
 
 def parse_root(url: str) -> URL:
@@ -55,7 +60,7 @@ def parse_root(url: str) -> URL:
 
 def _backend(settings: BackendSettings) -> Backend:
     if settings.url is None:
-        return Backend(settings.name or settings.model or "", runtime=RUNTIMES["openai"](), in_process=True)
+        return Backend(settings.name or settings.model or "", runtime=InProcess(), in_process=True)
     root = parse_root(settings.url)
     credentials = ""
     if settings.api_key:
@@ -66,4 +71,4 @@ def _backend(settings: BackendSettings) -> Backend:
         raise SetupError("An api_key has a line break or another control character in it.")
     name = settings.name or f"{root.host_port_subcomponent}{root.raw_path.rstrip('/')}"
     runtime = None if settings.runtime == "auto" else RUNTIMES[settings.runtime]()
-    return Backend(name, settings.models, credentials, runtime)
+    return Backend(name, settings.models, credentials, runtime, False, settings.context_window, settings.trained_window)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, SecretStr, ValidationError, model_validator
 
 from garblegate.errors import SetupError
 from garblegate.reference import DEFAULT_REFERENCE, EngineName
@@ -27,6 +27,8 @@ class BackendSettings(Section):
     runtime: Literal["auto", "llama-server", "ollama", "vllm", "lm-studio", "ovms", "openai"] = "auto"
     api_key: SecretStr | None = None
     models: dict[str, str] = {}
+    context_window: PositiveInt | None = None
+    trained_window: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -47,10 +49,16 @@ class DetectorSettings(Section):
     reference_model: str = DEFAULT_REFERENCE
     engine: EngineName = "auto"
     sensitivity: float = Field(default=1.0, gt=0, le=10)
+    disable: list[str] = []
+    options: dict[str, dict[str, Any]] = {}
 
 
 class PolicySettings(Section):
     mode: Literal["guard", "observe", "off"] = "guard"
+    health_checks: bool = True
+    repairs: list[Literal["cache", "reload", "cpu"]] = ["cache", "reload", "cpu"]
+    continuation: bool = True
+    fail_when_degraded: bool = False
     patience: Seconds = 900
     stall: Seconds = 120
     keep_alive: Seconds = 20

@@ -1,5 +1,6 @@
 """Every error that garblegate raises or sends."""
 
+import re
 from typing import Any
 
 
@@ -28,12 +29,19 @@ class GarbledOutput(GarblegateError):
     type = "garbled_output"
     status = 502
 
-    def __init__(self, code: str, message: str, detector: str, onset: int) -> None:
+    def __init__(
+        self, code: str, message: str, detector: str, onset: int, channel: str = "content", cause: str = ""
+    ) -> None:
         super().__init__(code, message)
-        self.args = (code, message, detector, onset)
+        self.args = (code, message, detector, onset, channel, cause)
         self.detector = detector
         self.onset = onset
-        self.details = {"detector": detector, "onset": onset}
+        self.channel = channel
+        self.cause = cause
+        """Set when something other than the back end is the likely cause."""
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"detector": self.detector, "onset": self.onset, "channel": self.channel}
 
 
 class UpstreamUnavailable(GarblegateError):
@@ -47,6 +55,20 @@ class UpstreamUnavailable(GarblegateError):
         self.args = (message,)
 
 
+class TimedOut(UpstreamUnavailable):
+    """A back end is there, but did not answer in time."""
+
+
+class CoverageDegraded(GarblegateError):
+    """Not every detector could judge the answer, and the policy is to fail then."""
+
+    status = 503
+
+    def __init__(self) -> None:
+        super().__init__("coverage_degraded", "A detector failed or was skipped, so the answer was not fully checked.")
+        self.args = ()
+
+
 class InvalidRequest(GarblegateError):
     """The client's request cannot be served as it stands."""
 
@@ -55,6 +77,39 @@ class InvalidRequest(GarblegateError):
     def __init__(self, code: str, message: str, status: int = 400) -> None:
         super().__init__(code, message)
         self.status = status
+
+
+class ContextLengthExceeded(InvalidRequest):
+    """The prompt does not fit the model's window."""
+
+    # How llama-server, llama-cpp-python, vLLM, Ollama, LM Studio and OpenVINO Model Server say so.
+    _WORDS = re.compile(
+        r"exceed_context_size|context_length_exceeded|maximum context length|input length exceeds"
+        r"|exceeds? (?:the )?(?:available context|model max length)|greater than the context length",
+        re.IGNORECASE,
+    )
+
+    def __init__(self, prompt_tokens: int | None, window: int | None, upstream: str = "") -> None:
+        prompt = f"The prompt's {prompt_tokens} tokens do" if prompt_tokens else "The prompt does"
+        limit = f"the window of {window} tokens" if window else "the model's window"
+        advice = f"The back end says: {upstream}" if upstream else "Shorten it, or load a larger window."
+        # LangChain and others look for the code in the message.
+        super().__init__("context_length_exceeded", f"{prompt} not fit {limit} (context_length_exceeded). {advice}")
+        self.args = (prompt_tokens, window, upstream)
+        self.details = {"prompt_tokens": prompt_tokens, "context_window": window}
+
+    @classmethod
+    def read(cls, refusal: dict[str, Any]) -> "ContextLengthExceeded | None":
+        """From a back end's refusal, if that is what it says."""
+        error = refusal.get("error") or refusal
+        fields = error if isinstance(error, dict) else {"message": error}
+        if not cls._WORDS.search(" ".join(str(fields.get(key))[:1000] for key in ("type", "code", "message"))):
+            return None
+        if "context_window" in fields:
+            return cls(fields.get("prompt_tokens"), fields["context_window"])
+        if "n_ctx" in fields:
+            return cls(fields.get("n_prompt_tokens"), fields["n_ctx"])
+        return cls(None, None, str(fields.get("message"))[:500])
 
 
 class SetupError(GarblegateError):

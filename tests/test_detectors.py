@@ -14,7 +14,7 @@ def verdict(text, prompt="Tell me more.", finish="stop"):
 
 
 def test_built_in_detectors_are_ordinary_plugins():
-    assert {"charset", "empty", "loop"} <= {name for name, _ in plugins().list_name_plugin()}
+    assert {"charset", "empty", "loop"} <= set(plugins()[1])
 
 
 @pytest.mark.parametrize(

@@ -64,12 +64,6 @@ def stale_keys(tensors):
         tensors[layer + "attn_k.weight"] *= 0
 
 
-def rope_layout(tensors):
-    for name, matrix in tensors.items():
-        if name.endswith(("attn_q.weight", "attn_k.weight")):
-            matrix[:] = matrix.reshape(-1, 32, 2, matrix.shape[1]).swapaxes(1, 2).reshape(matrix.shape)
-
-
 def lost_tail(tensors):
     for layer in layers(tensors, 2 * count_layers(tensors) // 3):
         tensors[layer + "ffn_down.weight"] *= 0
@@ -96,7 +90,7 @@ def hot_sampler(tensors):
     """The weights are fine; `configure` turns the temperature up."""
 
 
-MORE_FAULTS = [layer_order, gate_swap, two_bit, transposed, stale_keys, rope_layout, lost_tail, scale_overflow]
+MORE_FAULTS = [layer_order, gate_swap, two_bit, transposed, stale_keys, lost_tail, scale_overflow]
 MORE_FAULTS += [embedding_noise, head_noise, hot_sampler]
 
 
@@ -147,7 +141,7 @@ def main():
     rows = [json.loads(line) for line in arguments.healthy.read_bytes().splitlines()]
     rows = [row for row in rows if 10 < len(row["prompt"]) < 120 and len(row["text"]) > 300]
     sources = [[row for row in rows if (row["lang"] != "en") == foreign] for foreign in (False, True)]
-    faults = [fault for name, fault in FAULTS.items() if name != "nan"] + MORE_FAULTS
+    faults = [fault for name, fault in FAULTS.items() if name not in ("nan", "flat_logits")] + MORE_FAULTS
     with tempfile.TemporaryDirectory() as folder, arguments.out.open("w", buffering=1) as out:
         for model in MODELS:
             for fault in faults:

@@ -75,6 +75,7 @@ class Generation:
 
 class Model(Protocol):
     name: str
+    window: int
 
     def prepare(self, request: ChatRequest) -> Callable[[Callable[[str], bool]], Generation]:
         """Check a request. The result generates, and passes on each piece of text until it is answered False."""
@@ -94,6 +95,7 @@ class Embedded:
         try:
             if route == ("GET", "/v1/models"):
                 listed = {"id": self.name, "object": "model", "created": 0, "owned_by": "garblegate"}
+                listed["context_length"] = self._model.window
                 return _whole(200, {"object": "list", "data": [listed]})
             if route[0] != "POST" or route[1] not in CHAT.paths or not isinstance(call.body, bytes):
                 raise InvalidRequest("not_found", "An embedded model serves /v1/chat/completions and /v1/models.", 404)

@@ -1,10 +1,13 @@
 """llama.cpp's server."""
 
-from garblegate.adapters.runtime import EXTENSIONS, Runtime, is_owned_by
+from garblegate.adapters.runtime import EXTENSIONS, NO_PREFILL, Runtime, Window, find_model, is_owned_by, size_in
+from garblegate.errors import Unfaithful
+from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
-from garblegate.wire import LLAMA_COMPLETION, LLAMA_INFILL
-from garblegate.wire.documents import Json
+from garblegate.guard.messages import Steps, at_once
+from garblegate.wire import CHAT, LLAMA_COMPLETION, LLAMA_INFILL
+from garblegate.wire.base import Format
+from garblegate.wire.documents import Json, object_in, objects_in
 
 VLLM_ONLY = {"repetition_penalty", "structured_outputs", "min_tokens", "stop_token_ids", "truncate_prompt_tokens"}
 
@@ -14,8 +17,64 @@ class LlamaServer(Runtime):
     formats = (*Runtime.formats, LLAMA_COMPLETION, LLAMA_INFILL)
     extensions = EXTENSIONS - VLLM_ONLY
     ignores = ("suffix", "best_of")
+    repairs = ("cache", "reload")
+    serves_in_parallel = True
+    _is_router = False
 
-    @classmethod
-    def is_behind(cls, link: Link, listing: Json) -> Steps[bool]:
-        yield from ()
-        return is_owned_by(listing, "llamacpp")
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+        self._note_mode(listing)
+        return at_once(is_owned_by(listing, "llamacpp"))
+
+    def key_of(self, model: str) -> str:
+        return model if self._is_router else ""  # with one model, it answers to any name
+
+    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+        if wire.turns(document) is not None and not str((yield from self._render(link, wire, document))).endswith(text):
+            raise Unfaithful(NO_PREFILL)
+        return document
+
+    def window(self, link: Link, model: str) -> Steps[Window]:
+        self._note_mode(listing := (yield from link.get("/v1/models")))
+        sizes = find_model(listing, model).get("meta")
+        loaded = size_in(sizes, "n_ctx")
+        if not loaded and not self._is_router:  # a router would load the model to answer this
+            loaded = size_in((yield from link.get("/props")).get("default_generation_settings"), "n_ctx")
+        return Window(loaded, size_in(sizes, "n_ctx_train"))
+
+    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+        raw = wire.turns(document) is None
+        prompt = document.get("prompt") if raw else (yield from self._render(link, wire, document))
+        if not isinstance(prompt, str):
+            return None
+        reply = yield from link.post(
+            "/tokenize", {"model": document.get("model"), "content": prompt, "add_special": True}
+        )
+        return len(reply.json.get("tokens", ())) or None
+
+    def is_asked_to_truncate(self, document: Json) -> bool:
+        return False  # it never does
+
+    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
+        self._note_mode(listing := (yield from link.get("/v1/models")))
+        models = objects_in(listing.get("data"))
+        if self._is_router:
+            return {model["id"]: {} for model in models if object_in(model.get("status")).get("value") == "loaded"}
+        if (yield from link.get("/props")).get("is_sleeping"):
+            return {}
+        return {model["id"]: {} for model in models} or None
+
+    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+        return {**document, "cache_prompt": False} if remedy == "cache" else document
+
+    def reload(self, link: Link, model: str) -> Steps[bool]:
+        if not self._is_router or link.backend.streams:
+            return False
+        return (yield from link.post("/models/unload", {"model": model})).head.status == 200
+
+    def _note_mode(self, listing: Json) -> None:
+        if models := objects_in(listing.get("data")):
+            self._is_router = any("status" in model for model in models)
+
+    def _render(self, link: Link, wire: Format, document: Json) -> Steps[object]:
+        chat = document if wire is CHAT else {"model": document.get("model"), "messages": wire.turns(document)}
+        return (yield from link.post("/apply-template", chat)).json.get("prompt")

@@ -1,6 +1,6 @@
 """LM Studio."""
 
-from garblegate.adapters.runtime import Runtime
+from garblegate.adapters.runtime import Runtime, Window, size_in
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
 from garblegate.wire.documents import Json, objects_in
@@ -10,8 +10,25 @@ class LmStudio(Runtime):
     name = "lm-studio"
     extensions = ("top_k", "repeat_penalty")
     ignores = ("n",)
+    serves_in_parallel = True
 
-    @classmethod
-    def is_behind(cls, link: Link, listing: Json) -> Steps[bool]:
-        models = objects_in((yield from link.get("/api/v1/models")).get("models"))
-        return any("loaded_instances" in model for model in models)
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+        return bool((yield from _models(link)))
+
+    def window(self, link: Link, model: str) -> Steps[Window]:
+        for listed in (yield from _models(link)):
+            instances = objects_in(listed["loaded_instances"])
+            named = [instance for instance in instances if instance.get("id") == model]
+            if named or listed.get("key") == model:
+                config = next(iter(named or instances), {}).get("config")
+                return Window(size_in(config, "context_length"), size_in(listed, "max_context_length"))
+        return Window()
+
+    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
+        models = [model for model in (yield from _models(link)) if model.get("type") == "llm"]
+        return {instance["id"]: {} for model in models for instance in objects_in(model["loaded_instances"])}
+
+
+def _models(link: Link) -> Steps[list[Json]]:
+    listing = yield from link.get("/api/v1/models")
+    return [model for model in objects_in(listing.get("models")) if "loaded_instances" in model]

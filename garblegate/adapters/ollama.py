@@ -1,23 +1,120 @@
 """Ollama."""
 
-from garblegate.adapters.runtime import Runtime
+import math
+import re
+from dataclasses import replace
+
+from garblegate.adapters.runtime import NO_PREFILL, Runtime, Window, size_in
+from garblegate.errors import ContextLengthExceeded, Unfaithful
+from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
 from garblegate.wire import CHAT, OLLAMA_CHAT, OLLAMA_GENERATE
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json
+from garblegate.wire.documents import Json, object_in, objects_in, text_of
+from garblegate.wire.translation import LOAD_OPTIONS
+
+NATIVE = (OLLAMA_CHAT, OLLAMA_GENERATE)
+SMALLEST_LIKELY_WINDOW = 512
+# The window that another client's `num_ctx` loaded says nothing of the default, and this is the smallest default.
+SMALLEST_DEFAULT_WINDOW = 4096
 
 
 class Ollama(Runtime):
     name = "ollama"
-    formats = (*Runtime.formats, OLLAMA_CHAT, OLLAMA_GENERATE)
+    formats = (*Runtime.formats, *NATIVE)
     ignores = ("n", "logit_bias", "tool_choice", "echo", "best_of")
+    repairs = ("reload", "cpu")
+    serves_in_parallel = True
+    shifts = True
 
-    @classmethod
-    def is_behind(cls, link: Link, listing: Json) -> Steps[bool]:
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
         return "version" in (yield from link.get("/api/version"))
+
+    def key_of(self, model: str) -> str:
+        return model.lower().removesuffix(":latest")
 
     def adapt(self, wire: Format, document: Json) -> Json:
         if wire is CHAT and document.get("max_completion_tokens"):  # it knows only the older name
             document = {**document, "max_tokens": document["max_completion_tokens"]}
         return super().adapt(wire, document)
+
+    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+        """It is up to the model's template, and many close the turn."""
+        if wire.turns(document) is not None or wire is OLLAMA_GENERATE:
+            path, native = self._as_native(wire, document)
+            reply = yield from link.post(path, {**native, "_debug_render_only": True})
+            if text_of(object_in(reply.json.get("_debug_info")).get("rendered_template")).endswith(text):
+                return document
+        raise Unfaithful(NO_PREFILL)
+
+    def window(self, link: Link, model: str) -> Steps[Window]:
+        shown = (yield from link.post("/api/show", {"model": model}, timeout=10)).json
+        about = object_in(shown.get("model_info"))
+        trained = size_in(about, f"{about.get('general.architecture')}.context_length")
+        if own := re.search(r"^num_ctx\s+(\d+)", text_of(shown.get("parameters")), re.MULTILINE):
+            return Window(int(own[1]), trained)
+        running = {self.key_of(name): options for name, options in (yield from self.loaded_models(link)).items()}
+        loaded = object_in(running.get(self.key_of(model), {}).get("options")).get("num_ctx")
+        return Window(loaded, trained, SMALLEST_DEFAULT_WINDOW if loaded else SMALLEST_LIKELY_WINDOW, certain=False)
+
+    def window_for(self, wire: Format, document: Json, window: Window) -> Window:
+        asked = size_in(document.get("options"), "num_ctx") if wire in NATIVE else None
+        return replace(window, loaded=asked, may_be_as_small_as=math.inf, certain=True) if asked else window
+
+    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+        """It has no route for this, so it is asked for one token. The prompt is then in its cache."""
+        path, native = self._as_native(wire, document)
+        reply = yield from link.post(path, native | {"truncate": False})
+        return math.inf if ContextLengthExceeded.read(reply.json) else size_in(reply.json, "prompt_eval_count")
+
+    def is_asked_to_truncate(self, document: Json) -> bool:
+        return document.get("truncate") is True or super().is_asked_to_truncate(document)
+
+    def fits_without_old_turns(self, link: Link, wire: Format, document: Json) -> Steps[bool]:
+        native = self._as_native(wire, document)[1]
+        turns = objects_in(native.get("messages"))
+        current = max((number for number, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
+        needed = [turn for number, turn in enumerate(turns) if number >= current or turn.get("role") == "system"]
+        if len(needed) == len(turns) or document.get("truncate") is False:
+            return False
+        return (yield from self.count(link, OLLAMA_CHAT, {**native, "messages": needed})) != math.inf
+
+    def loaded_models(self, link: Link) -> Steps[dict[str, Json]]:
+        models = objects_in((yield from link.get("/api/ps")).get("models"))
+        sizes = {model["name"]: size_in(model, "context_length") for model in models}
+        return {name: {"options": {"num_ctx": size}} if size else {} for name, size in sizes.items()}
+
+    def load_options(self, document: Json) -> Json:
+        options = {key: value for key, value in object_in(document.get("options")).items() if key in LOAD_OPTIONS}
+        return {"options": options} | ({"shift": document["shift"]} if "shift" in document else {})
+
+    def chat_request(self, model: str, messages: list[Json], load_options: Json) -> tuple[Format, Json]:
+        return OLLAMA_CHAT, {"model": model, "messages": messages, **load_options}
+
+    def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
+        return OLLAMA_GENERATE, {"model": model, "prompt": text, "raw": True, **load_options}
+
+    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+        """Its other routes take no options. They leave a model on the CPU once it is loaded there."""
+        return wire.with_sampling(document, {"num_gpu": 0}) if remedy == "cpu" and wire in NATIVE else document
+
+    def reload(self, link: Link, model: str) -> Steps[bool]:
+        """It unloads when the model's streams have ended. Until then, a new request would only keep it loaded."""
+        yield from link.post("/api/generate", {"model": model, "keep_alive": 0, "stream": False})
+        for _ in range(5):
+            if self.key_of(model) not in map(self.key_of, (yield from self.loaded_models(link))):
+                return True
+            yield from link.pause()
+        return False
+
+    def _as_native(self, wire: Format, document: Json) -> tuple[str, Json]:
+        """The same prompt on Ollama's own route, with the same load options, for a single token."""
+        if wire in NATIVE:
+            native = {key: value for key, value in document.items() if key not in ("keep_alive", "format")}
+        elif (turns := wire.turns(document)) is not None:
+            native = {"model": document.get("model"), "messages": turns, "tools": wire.tools(document)}
+        else:
+            native = {key: document.get(key) for key in ("model", "prompt", "suffix")}
+        route = OLLAMA_CHAT if "messages" in native else OLLAMA_GENERATE
+        return route.paths[0], route.with_limit({**native, "stream": False}, 1)

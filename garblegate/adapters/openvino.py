@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from garblegate.adapters.embedded import ChatRequest, Generation
-from garblegate.errors import InvalidRequest, SetupError
+from garblegate.errors import ContextLengthExceeded, InvalidRequest, SetupError
 from garblegate.models.openvino import import_genai, trained_window
 
 
@@ -15,7 +15,7 @@ class OpenVinoModel:
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self._genai = import_genai()
-        self._window = trained_window(folder)
+        self.window = trained_window(folder)
         try:
             self._pipeline = self._genai.LLMPipeline(str(folder), "CPU")
         except RuntimeError as error:
@@ -31,11 +31,9 @@ class OpenVinoModel:
         tokens = self._tokenizer.encode(prompt, add_special_tokens=False)
         count = tokens.input_ids.shape[1]
         # The tokenizer silently stops at the window, so a count that reaches it may stand for any larger one.
-        if count >= self._window:
-            raise InvalidRequest(
-                "context_length_exceeded", f"The prompt fills all {self._window} tokens of the model's window."
-            )
-        config = self._configure(request, room=self._window - count)
+        if count >= self.window:
+            raise ContextLengthExceeded(None, self.window)
+        config = self._configure(request, room=self.window - count)
 
         def generate(emit: Callable[[str], bool]) -> Generation:
             status = self._genai.StreamingStatus

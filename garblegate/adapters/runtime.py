@@ -1,10 +1,14 @@
 """What garblegate knows of a kind of runtime. No I/O: methods that need to ask it do so through a `Link`."""
 
+import math
 from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
 
 from garblegate.errors import Unfaithful
+from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
+from garblegate.guard.messages import Steps, at_once
 from garblegate.wire import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, objects_in
@@ -15,6 +19,19 @@ EXTENSIONS = frozenset(
     | {"grammar", "json_schema", "structured_outputs", "chat_template_kwargs", "continue_final_message", "lora"}
     | {"n_predict", "min_tokens", "stop_token_ids", "truncate_prompt_tokens"}
 )
+NO_PREFILL = "cannot continue an answer that has begun"
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """In tokens. None is unknown."""
+
+    loaded: int | None = None
+    trained: int | None = None
+    may_be_as_small_as: float = math.inf
+    """Where the size that will be loaded is not known yet."""
+    certain: bool = True
+    """False if `loaded` is what is loaded now, and this request may make the runtime load another size."""
 
 
 class Runtime:
@@ -26,12 +43,19 @@ class Runtime:
     """Those of `EXTENSIONS` that it heeds."""
     ignores: Collection[str] = ()
     """OpenAI's own fields that it does not."""
+    repairs: tuple[Repair, ...] = ()
+    serves_in_parallel = False
+    """llama-cpp-python's server, for one, ends the running stream when any other request comes."""
+    shifts = False
+    """When the window is full it drops the start and goes on, where others stop."""
 
-    @classmethod
-    def is_behind(cls, link: Link, listing: Json) -> Steps[bool]:
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
         """Whether the back end is this runtime. `listing` is its reply to `/v1/models`."""
-        yield from ()
-        return False
+        return at_once(False)
+
+    def key_of(self, model: str) -> str:
+        """The same for all names of one model."""
+        return model
 
     def path_of(self, wire: Format) -> str:
         return wire.paths[0]
@@ -45,6 +69,75 @@ class Runtime:
                     raise Unfaithful(f"would ignore {key!r}")
         return document
 
+    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+        """`document` ends in `text`. Raises `Unfaithful` unless the model will carry on from exactly there."""
+        if wire.turns(document) is not None:
+            raise Unfaithful(NO_PREFILL)
+        return at_once(document)
+
+    # The window.
+
+    def window(self, link: Link, model: str) -> Steps[Window]:
+        listed = find_model((yield from link.get("/v1/models")), model)
+        return Window(loaded=size_in(listed, "max_model_len") or size_in(listed, "context_length"))
+
+    def window_for(self, wire: Format, document: Json, window: Window) -> Window:
+        """For a runtime that lets each request choose."""
+        return window
+
+    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+        """The prompt's tokens, never too many: None if unknown, and infinite if only known not to fit."""
+        return at_once(None)
+
+    def is_asked_to_truncate(self, document: Json) -> bool:
+        return document.get("truncation") == "auto"
+
+    def fits_without_old_turns(self, link: Link, wire: Format, document: Json) -> Steps[bool]:
+        """Whether it will make room by dropping whole earlier turns, and nothing else."""
+        return at_once(False)
+
+    # Health.
+
+    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
+        """Each with the load options that keep it as it is. None if the runtime does not say."""
+        return at_once(None)
+
+    def load_options(self, document: Json) -> Json:
+        return {}
+
+    def chat_request(self, model: str, messages: list[Json], load_options: Json) -> tuple[Format, Json]:
+        return CHAT, {"model": model, "messages": messages}
+
+    def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
+        return COMPLETIONS, {"model": model, "prompt": text}
+
+    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+        return document
+
+    def reload(self, link: Link, model: str) -> Steps[bool]:
+        """Has the model loaded anew by its next request, without ending anyone's stream. Returns whether it could."""
+        return at_once(False)
+
+
+class InProcess(Runtime):
+    """A model behind `Embedded`, which refuses what it cannot do and keeps to its window by itself."""
+
+    name = "embedded"
+    formats = (CHAT,)
+    extensions = ("top_k", "min_p")
+    ignores = ("logit_bias",)
+    serves_in_parallel = True  # requests wait their turn
+
 
 def is_owned_by(listing: Json, owner: str) -> bool:
     return any(model.get("owned_by") == owner for model in objects_in(listing.get("data")))
+
+
+def find_model(listing: Json, name: str) -> Json:
+    models = objects_in(listing.get("data"))
+    return next((model for model in models if model.get("id") == name), models[0] if len(models) == 1 else {})
+
+
+def size_in(document: Any, key: str) -> int | None:
+    size = document.get(key) if isinstance(document, dict) else None
+    return size if type(size) is int and size > 0 else None

@@ -1,17 +1,44 @@
 """vLLM."""
 
+import secrets
+
 from garblegate.adapters.llama_server import VLLM_ONLY
-from garblegate.adapters.runtime import Runtime, is_owned_by
+from garblegate.adapters.runtime import Runtime, is_owned_by, size_in
+from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
-from garblegate.wire.documents import Json
+from garblegate.guard.messages import Steps, at_once
+from garblegate.wire import CHAT
+from garblegate.wire.base import Format
+from garblegate.wire.documents import Json, objects_in
+
+TOKENIZED = ("model", "prompt", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
 
 
 class Vllm(Runtime):
     name = "vllm"
     extensions = VLLM_ONLY | {"top_k", "min_p", "ignore_eos", "chat_template_kwargs", "continue_final_message"}
+    repairs: tuple[Repair, ...] = ("cache",)
+    serves_in_parallel = True
 
-    @classmethod
-    def is_behind(cls, link: Link, listing: Json) -> Steps[bool]:
-        yield from ()
-        return is_owned_by(listing, "vllm")
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+        return at_once(is_owned_by(listing, "vllm"))
+
+    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+        if wire is CHAT and text == text.rstrip():  # a template may trim the end, and the model would write it again
+            return at_once({**document, "continue_final_message": True, "add_generation_prompt": False})
+        return super().confirm_prefill(link, wire, document, text)
+
+    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+        request = {key: document[key] for key in (TOKENIZED if wire is CHAT else TOKENIZED[:2]) if key in document}
+        if turns := wire.turns(document):
+            request["messages"] = document["messages"] if wire is CHAT else turns
+        return size_in((yield from link.post("/tokenize", request)).json, "count")
+
+    def is_asked_to_truncate(self, document: Json) -> bool:
+        return bool(document.get("truncate_prompt_tokens")) or super().is_asked_to_truncate(document)
+
+    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
+        return {model["id"]: {} for model in objects_in((yield from link.get("/v1/models")).get("data"))} or None
+
+    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+        return {**document, "cache_salt": secrets.token_hex(16)} if remedy == "cache" else document

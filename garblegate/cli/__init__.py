@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -70,6 +71,28 @@ def demo(
     from garblegate.cli.demo import run
 
     run(prompt, fault)
+
+
+@app.command()
+def doctor(
+    target: Annotated[
+        str, typer.Argument(metavar="URL|MODEL", help="A runtime, a model to run here, or a back end's name.")
+    ],
+    name: Annotated[str | None, typer.Option(help="Which of the runtime's models to examine.")] = None,
+    context: Annotated[bool, typer.Option("--context", help="Also find how long a prompt it can recall.")] = False,
+    config: ConfigFile = None,
+    no_reference: NoReference = False,
+    as_json: AsJson = False,
+) -> None:
+    """Examine a back end, and name what is likely wrong. Exits with 1 if it is not healthy."""
+    from garblegate.cli.doctor import run
+
+    settings = load_settings(config, _detector_overrides(None, no_reference, None))
+    configured = [one for one in settings.backends if target in (one.name, one.url)]
+    is_url = "://" in target or re.fullmatch(r"[\w.-]+:\d+", target)
+    settings.backends = configured[:1] or [BackendSettings(url=target) if is_url else BackendSettings(model=target)]
+    if not run(settings, name, context, as_json):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -49,7 +49,11 @@ def run(prompt: str, fault: str) -> None:
 
 async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Column, guarded: Column) -> None:
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-    policy = Policy([Backend(f"{state} model", runtime=Runtime()) for state in ("corrupt", "healthy")], load_panel())
+    policy = Policy(
+        [Backend(f"{state} model", runtime=Runtime()) for state in ("corrupt", "healthy")],
+        load_panel(),
+        health_checks=False,
+    )
     async with serving(policy, [corrupt, healthy], ServerSettings(port=0), report=outcome.set_result) as url:
         await _ask(corrupt, prompt, direct)
         proxy = Remote(url)

@@ -20,6 +20,10 @@ class Context:
     """How many tokens this text may take: infinite if there is no limit, 0 if unknown."""
     structured: bool = False
     """The request asks for JSON or a grammar, or this is a tool call."""
+    window: int = 0
+    """How many tokens the model can be trusted with, or 0 if unknown."""
+    room: int = 0
+    """How many of them the prompt leaves."""
 
 
 @dataclass(slots=True)
@@ -55,6 +59,8 @@ class Finding:
     """1 is proof. Less holds the text back, and adds up with what other detectors find."""
     exact: bool = False
     """The onset is right to the character, not only to the block. Such a finding is the one that names a cut."""
+    cause: str = ""
+    """A sentence or two, if the likely cause is not a broken back end. The cut is then not held against it."""
 
 
 @dataclass(frozen=True, slots=True)

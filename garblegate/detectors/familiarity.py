@@ -5,7 +5,7 @@ from garblegate.detectors.asked import Asked
 from garblegate.detectors.learned.reader import Reader
 
 # A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
-SHORT_ANSWER, LAST_LOOK = 96, 1.2
+SHORT_ANSWER, LAST_LOOK = 96, 1.3
 HELD = 0.3
 STEEPEST = 0.55  # one strange block, however strange, is not proof
 

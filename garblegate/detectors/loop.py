@@ -33,7 +33,8 @@ class Loop:
             return None  # indentation, until the charset detector finds it a flood
         opening = onset - period < 16
         allowance = _allowance(unit, opening, text.finish)
-        if repeated < 0.15 * allowance and not opening:
+        worth_holding = opening or (period == 1 and repeated >= 16)  # a divider soon ends, and a flood does not
+        if repeated < 0.15 * allowance and not worth_holding:
             return None
         if self._asked.quotes(text.recent[-repeated:]):
             return None
@@ -42,7 +43,7 @@ class Loop:
         if asked := self._asked.copies(unit):
             strength = (repeated - 1.25 * asked * period) / allowance
         else:
-            strength = max(repeated / allowance, 0.3 * opening)  # an opening that is held can still be tried again
+            strength = max(repeated / allowance, 0.3 * worth_holding)
         if strength > 0.3 and (period > 1 or unit.isalnum()) and self._asked.has_benefit_of_doubt(text, onset):
             strength = 0.3
         what = "one character" if period == 1 else f"{period} characters"
@@ -68,9 +69,9 @@ def _allowance(unit: str, opening: bool, finish: str | None) -> float:
     period, wordy = len(unit), any(map(str.isalpha, CELL.sub("", _from_a_word_start(unit))))
     if wordy:
         density = len(unit.encode(errors="replace")) / period
-        allowance = min(72 / density + 7 * period, 150 / density + 2 * period)
+        allowance = min(64 / density + 7 * period, 136 / density + 2 * period)
     elif period == 1:
-        allowance = 352 if unit in RULES else 256 if unit.isdigit() else 96
+        allowance = 320 if unit in RULES else 256 if unit.isdigit() else 96
     else:
         # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
         rows = 64 if "\n" in unit or "]" in unit else 16
@@ -85,6 +86,8 @@ def _allowance(unit: str, opening: bool, finish: str | None) -> float:
         if unit in RULES and unit != ".":
             return 128 if finish == "stop" else 64
         return 28 if finish == "stop" else 10
+    if finish == "length" and period == 1 and (unit == "." or unit not in RULES) and not unit.isalnum():
+        return 16
     if finish == "length" and period <= 8:
         return allowance / (2 if wordy else 4)  # it ended only because it was stopped
     return allowance

@@ -1,6 +1,6 @@
 """One try on one back end: reads its reply, and passes on what is safe."""
 
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import CoverageDegraded, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
 from garblegate.guard.messages import Do, Head, Steps
@@ -33,11 +33,28 @@ class Attempt:
 
         Raises `GarbledOutput` or `UpstreamUnavailable`.
         """
+        backend, shown_before = self._dispatch.backend, self._outlet.ledger.tokens
+        backend.streams += 1
+        try:
+            return (yield from self._run())
+        except BaseException:
+            self._outcome.wasted_tokens += self._gate.pieces - (self._outlet.ledger.tokens - shown_before)
+            raise
+        finally:
+            backend.streams -= 1
+            self._outcome.degraded |= self._gate.degraded
+
+    def _run(self) -> Steps[WholeReply | None]:
         yield self._dispatch.as_send()
-        head = yield from receive_head(self._on_tick)
+        try:
+            head = yield from receive_head(self._on_tick)
+        except UpstreamUnavailable:
+            self._dispatch.backend.note_unreachable()
+            raise
+        self._dispatch.backend.reachable = True
         if not 200 <= head.status < 300:
             return WholeReply(head, (yield from receive_body(self._on_tick)))
-        self._outlet.begin(head, self._dispatch.translate)
+        self._outlet.begin(head, self._dispatch)
         try:
             if self._dispatch.streamed and not head.get("content-type").startswith(JSON_TYPE):
                 yield from self._pass_stream()
@@ -46,8 +63,6 @@ class Attempt:
         except UpstreamUnavailable:
             yield from self._gate.judge_broken()  # runtimes choke on their own garbage, which is then the cause
             raise
-        finally:
-            self._outcome.degraded |= self._gate.degraded
         return None
 
     def pass_trailer(self) -> Steps[None]:
@@ -72,8 +87,8 @@ class Attempt:
                 frame = decode(raw)
                 named = named or self._note_model(frame)
                 if gate.admit(frame):
-                    yield from gate.judge()
-                    yield from self._outlet.release(gate.take())
+                    yield from self._judge()
+                    yield from self._outlet.release(gate.take(), gate.whole)
                     if gate.whole:
                         self._trailer = b"".join(frames) + self._splitter.drain()
                         return (yield from self._outlet.complete())
@@ -87,8 +102,13 @@ class Attempt:
             raise UpstreamUnavailable("did not stream its reply")
         self._note_model(frame)
         self._gate.admit(frame)
+        yield from self._judge()
+        yield from self._outlet.relay(head, body, frame)
+
+    def _judge(self) -> Steps[None]:
         yield from self._gate.judge()
-        yield from self._outlet.relay(head, body)
+        if self._policy.fail_when_degraded and (self._gate.degraded or self._dispatch.degraded):
+            raise CoverageDegraded
 
     def _note_model(self, frame: Frame) -> bool:
         model = self._request.format.model_of(frame.data) if frame.data else ""
@@ -97,8 +117,8 @@ class Attempt:
 
     def _on_tick(self, now: float) -> Steps[None]:
         """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
-        if self._heard != self._gate.characters:
-            self._heard, self._heard_at = self._gate.characters, now
+        if self._heard != self._gate.pieces:
+            self._heard, self._heard_at = self._gate.pieces, now
         expects_silence = not self._heard or self._request.offers_tools
         limit = self._policy.patience if expects_silence else self._policy.stall
         if self._dispatch.streamed and now - self._heard_at > limit:  # a whole reply takes as long as it takes

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from garblegate.adapters.runtime import Runtime
+from garblegate.adapters.runtime import Runtime, Window
+from garblegate.guard.health import Health
+
+T = TypeVar("T")
+MOST_MODELS = 256  # clients choose the names, so what is kept by name must be bounded
 
 
 @dataclass(eq=False)
@@ -17,7 +21,48 @@ class Backend:
     runtime: Runtime | None = None
     """None until it has been recognised."""
     in_process: bool = False
+    context_window: int | None = None
+    trained_window: int | None = None
+    """In place of the one that the runtime reports, for deliberate rope scaling."""
+
+    windows: dict[str, tuple[float, Window]] = field(default_factory=dict)
+    """By model, each with the time until which it holds."""
+    health: dict[str, Health] = field(default_factory=dict)
+    streams: int = 0
+    survey_at: float = 0
+    """When to find out what it has loaded. That is done once."""
+    reachable: bool | None = None
+    retry_at: float = 0
+    """When to try again to recognise it, after it did not answer."""
+
+    def __post_init__(self) -> None:
+        self._configured_runtime = self.runtime
 
     def model_for(self, requested: Any) -> str:
         name = requested if isinstance(requested, str) else ""
         return self.models.get(name) or self.models.get(name.removesuffix(":latest")) or self.models.get("*") or name
+
+    def key_of(self, model: str) -> str:
+        return self.runtime.key_of(model) if self.runtime else model
+
+    def known_health(self, model: str) -> Health | None:
+        return self.health.get(self.key_of(model)) if self.health else None
+
+    def health_of(self, model: str) -> Health:
+        return self.known_health(model) or remember(self.health, self.key_of(model), Health(model))
+
+    def is_in_rotation(self, requested: Any) -> bool:
+        health = self.known_health(self.model_for(requested))
+        return not (health and health.out)
+
+    def note_unreachable(self) -> None:
+        """It may come back as another program, or with another window."""
+        self.runtime, self.reachable, self.retry_at = self._configured_runtime, False, 0
+        self.windows.clear()
+
+
+def remember(by_model: dict[str, T], key: str, value: T) -> T:
+    if key not in by_model and len(by_model) >= MOST_MODELS:
+        del by_model[next(iter(by_model))]
+    by_model[key] = value
+    return value

@@ -1,14 +1,19 @@
 """The client's request, made ready for one back end."""
 
+import logging
+import math
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from garblegate.adapters.recognition import recognise
-from garblegate.adapters.runtime import Runtime
-from garblegate.errors import Unfaithful
+from garblegate.adapters.runtime import NO_PREFILL, Runtime
+from garblegate.detectors.hooks import PreflightCheck, plugin_name
+from garblegate.errors import GarblegateError, TimedOut, Unfaithful
 from garblegate.guard.backend import Backend
 from garblegate.guard.headers import for_backend, is_foreign_page
+from garblegate.guard.ledger import Ledger
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Send, Steps, header
 from garblegate.guard.policy import Policy
@@ -18,9 +23,14 @@ from garblegate.wire.base import MALFORMED, Frame, Request
 from garblegate.wire.documents import Json, dump
 from garblegate.wire.translation import AsOllamaReply, as_openai_request
 
+log = logging.getLogger(__name__)
+
 
 class Dispatch:
-    """`format` and `document` start as the client's, and end as what the back end is sent."""
+    """`format` and `document` start as the client's, and end as what the back end is sent.
+
+    To change the document, assign a new one: the client's own is shared between attempts.
+    """
 
     def __init__(self, request: Request, backend: Backend, policy: Policy, on_tick: OnTick | None = None) -> None:
         self.backend = backend
@@ -30,6 +40,9 @@ class Dispatch:
         self.model = backend.model_for(request.document.get("model"))
         self.streamed = request.stream
         self.translate: Callable[[Frame], list[Json]] | None = None
+        self.truncated = ""
+        self.degraded = False
+        self.own_prompt_tokens: int | None = None
         self._request = request
         self._policy = policy
         self._path = request.path
@@ -38,7 +51,72 @@ class Dispatch:
         if self.model and self.model != request.document.get("model"):
             self.document = {**self.document, "model": self.model}
 
-    def fit(self) -> Steps[None]:
+    @property
+    def runtime(self) -> Runtime:
+        return self.backend.runtime or Runtime()
+
+    @property
+    def body(self) -> bytes:
+        return self._request.body if self.document is self._request.document else dump(self.document)
+
+    def prepare(self, ledger: Ledger, afresh: bool) -> Steps[None]:
+        """Raises `Unfaithful` or `ContextLengthExceeded` if this back end should not get the request."""
+        yield from self._fit()
+        if ledger.answer_shown:
+            yield from self._continue(ledger)
+        for check in self._policy.panel.preflights:
+            yield from self._run_preflight(check)
+        if (health := self.backend.known_health(self.model)) and health.remedy:
+            self.document = self.runtime.remedied(self.format, self.document, health.remedy)
+        if afresh:
+            self.document = self.format.afresh(self.document, seed=secrets.randbelow(2**31))
+        # Streaming stops garbage as early for a client that does not stream.
+        if self.translate or (not self.streamed and self.format.can_assemble(self.document)):
+            self.streamed, self.document = True, self.format.as_stream(self.document)
+
+    def limit_output(self, tokens: int) -> None:
+        """Lowers the limit on the answer, and never raises it."""
+        if tokens < self.context.token_budget:
+            self.document = self.format.with_limit(self.document, tokens)
+            self.inform(token_budget=tokens)
+
+    def inform(self, **facts: Any) -> None:
+        """Sets fields of the `Context` that detectors will get."""
+        self.context = replace(self.context, **facts)
+
+    def as_request(self) -> Request:
+        return replace(self._request, format=self.format, document=self.document, context=self.context)
+
+    def as_send(self) -> Send:
+        return Send(self.backend.name, self._path, self._headers, self.body)
+
+    def _run_preflight(self, check: PreflightCheck) -> Steps[None]:
+        try:
+            yield from check(self) or ()
+        except TimedOut:
+            self.degraded = True
+        except GarblegateError:
+            raise
+        except Exception:
+            self.degraded = True
+            log.exception("The preflight check %s failed, and the request goes on without it", plugin_name(check))
+
+    def _continue(self, ledger: Ledger) -> Steps[None]:
+        shown, runtime = ledger.content or "", (yield from recognise(self.link))
+        try:
+            prefilled = self.format.prefill(self.document, shown)
+        except MALFORMED:
+            prefilled = None
+        if prefilled is None:
+            raise Unfaithful(NO_PREFILL)
+        prefilled = yield from runtime.confirm_prefill(self.link, self.format, prefilled, shown)
+        own = yield from runtime.count(self.link, self.format, self.document)
+        self.document, self.own_prompt_tokens = prefilled, int(own) if own and own < math.inf else None
+        self.inform(answer_due=False)
+        if self.context.token_budget < math.inf:
+            self.limit_output(max(1, int(self.context.token_budget) - ledger.tokens))
+
+    def _fit(self) -> Steps[None]:
         """Raises `Unfaithful` if the back end cannot answer the request as it was meant."""
         primary = self._policy.backends[0]
         if self.backend is primary and self.format is not OLLAMA_CHAT:
@@ -57,21 +135,6 @@ class Dispatch:
         self._path = runtime.path_of(self.format)
         if is_foreign_page(self._request.headers, self._policy):
             yield from self._ask_leave_for_page()
-
-    def freshen(self) -> None:
-        self.document = self.format.afresh(self.document, seed=secrets.randbelow(2**31))
-
-    def stream_if_possible(self) -> None:
-        """So that garbage is stopped as early for a client that does not stream."""
-        if self.translate or (not self.streamed and self.format.can_assemble(self.document)):
-            self.streamed, self.document = True, self.format.as_stream(self.document)
-
-    def as_request(self) -> Request:
-        return replace(self._request, format=self.format, document=self.document, context=self.context)
-
-    def as_send(self) -> Send:
-        body = self._request.body if self.document is self._request.document else dump(self.document)
-        return Send(self.backend.name, self._path, self._headers, body)
 
     def _translate(self, runtime: Runtime) -> None:
         try:

@@ -1,9 +1,15 @@
 """One request's attempts, from the first back end to the client's last byte."""
 
-from collections.abc import Iterator
 from typing import cast, get_args
 
-from garblegate.errors import GarbledOutput, InvalidRequest, Unfaithful, UpstreamUnavailable
+from garblegate.errors import (
+    ContextLengthExceeded,
+    GarbledOutput,
+    GarblegateError,
+    InvalidRequest,
+    Unfaithful,
+    UpstreamUnavailable,
+)
 from garblegate.guard.attempt import Attempt
 from garblegate.guard.backend import Backend
 from garblegate.guard.dispatch import Dispatch
@@ -14,6 +20,7 @@ from garblegate.guard.outcome import AttemptRecord, Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Mode, Policy
 from garblegate.guard.receiving import WholeReply
+from garblegate.guard.upkeep import examine
 from garblegate.wire.base import Request
 
 
@@ -21,11 +28,15 @@ class Exchange:
     """`run` yields commands and is sent events (see `messages`), so any driver can carry it, async or blocking."""
 
     def __init__(self, request: Request, policy: Policy) -> None:
-        self.outcome = Outcome(mode=_choose_mode(request, policy))
+        self.outcome = Outcome(mode=_choose_mode(request, policy), format=request.format.name)
         self._request = request
         self._policy = policy
         self._outlet = Outlet(request, self.outcome, policy.keep_alive)
-        self._first_refusal: WholeReply | None = None
+        self._refusal: WholeReply | None = None
+        self._error: GarblegateError | None = None
+        self._last_cut: Dispatch | None = None
+        self._settled = False
+        """No further attempt is needed, or none could help."""
 
     def run(self) -> Steps[None]:
         return self._guard() if self.outcome.mode == "guard" else self._observe()
@@ -37,67 +48,112 @@ class Exchange:
         return Observation(Dispatch(self._request, primary, self._policy), panel, self._outlet, self.outcome).run()
 
     def _guard(self) -> Steps[None]:
-        for backend, afresh in self._plan():
-            record = AttemptRecord(backend.name)
-            self.outcome.attempts.append(record)
-            try:
-                yield from self._try(backend, afresh, record)
-            except GarbledOutput as cut:
-                self.outcome.verdict = cut
-                record.outcome, record.reason = "cut", cut.code
-            except UpstreamUnavailable as failure:
-                record.outcome, record.reason = "failed", failure.message
-            except Unfaithful as unfaithful:
-                record.outcome, record.reason = "skipped", unfaithful.message
-                continue
-            yield Do.ABORT
-            if record.outcome == "served":
-                return
-            if record.outcome == "refused" or self._outlet.answer_shown:
-                break
-        yield from self._give_up()
+        model = self._request.document.get("model")
+        in_rotation = [backend for backend in self._policy.backends if backend.is_in_rotation(model)]
+        for backend in in_rotation:
+            yield from self._try(backend)
+        if not self._last_cut:  # no sound back end could serve this, and one in doubt is better than none
+            for backend in self._policy.backends:
+                if backend not in in_rotation:
+                    yield from self._try(backend)
+        if self._last_cut and sum(attempt.outcome == "cut" for attempt in self.outcome.attempts) == 1:
+            yield from self._repair_and_retry(self._last_cut)
+        if self.outcome.result == "abandoned":
+            yield from self._give_up()
 
-    def _plan(self) -> Iterator[tuple[Backend, bool]]:
-        """Each back end once. One that turns out to stand alone gets a second, fresh try after a cut."""
-        backends = self._policy.backends
-        for backend in backends:
-            yield backend, False
-        tried = [(b, a) for b, a in zip(backends, self.outcome.attempts, strict=True) if a.outcome != "skipped"]
-        if len(tried) == 1 and tried[0][1].outcome == "cut":
-            yield tried[0][0], True
+    def _repair_and_retry(self, cut: Dispatch) -> Steps[None]:
+        """The one back end that answered was cut. With no other to turn to, the client waits for its repair."""
+        backend, policy = cut.backend, self._policy
+        if "cache" in policy.repairs:
+            yield from self._try(backend, afresh=True)
+        deeper = backend.runtime and {"reload", "cpu"} & set(policy.repairs) & set(backend.runtime.repairs)
+        health = backend.known_health(cut.model)
+        if self._settled or not (deeper and health and policy.health_checks):
+            return
+        repaired = False
+        if health.examining:
+            while health.examining:
+                yield from cut.link.pause()
+            repaired = not health.out
+        elif not health.out or health.is_due():
+            repaired = yield from examine(cut.link, health, policy)
+        if repaired:
+            yield from self._try(backend)
 
-    def _try(self, backend: Backend, afresh: bool, record: AttemptRecord) -> Steps[None]:
+    def _try(self, backend: Backend, afresh: bool = False) -> Steps[None]:
+        if self._settled:
+            return
+        record = AttemptRecord(backend.name)
+        self.outcome.attempts.append(record)
         dispatch = Dispatch(self._request, backend, self._policy, self._outlet.tick)
-        yield from dispatch.fit()
-        if afresh:
-            dispatch.freshen()
-        dispatch.stream_if_possible()
+        shown_before = self._outlet.ledger.characters
+        try:
+            yield from dispatch.prepare(self._outlet.ledger, afresh)
+            yield from self._attempt(dispatch, record)
+        except GarbledOutput as cut:
+            record.outcome, record.reason = "cut", cut.code
+            self._note_cut(cut, dispatch, shown_before, afresh)
+        except UpstreamUnavailable as failure:
+            record.outcome, record.reason = "failed", failure.message
+        except Unfaithful as unfaithful:
+            record.outcome, record.reason = "skipped", unfaithful.message
+        except ContextLengthExceeded as overflow:
+            record.outcome, record.reason, self._error = "overflow", "has no room for the prompt", overflow
+        except GarblegateError as error:
+            record.outcome, record.reason, self._error, self._settled = "refused", error.code, error, True
+        self.outcome.degraded |= dispatch.degraded
+        self._settled |= self._outlet.ledger.answer_shown and not self._can_continue()
+        yield Do.ABORT
+
+    def _attempt(self, dispatch: Dispatch, record: AttemptRecord) -> Steps[None]:
+        self.outcome.truncated = dispatch.truncated
         attempt = Attempt(dispatch, self._policy, self._outlet, self.outcome)
         if refusal := (yield from attempt.run()):
-            self._note_refusal(refusal, record)
+            self._note_refusal(refusal, dispatch.backend, record)
             return
-        record.outcome = "served"
+        record.outcome, self._settled = "served", True
         self.outcome.result = "served" if len(self.outcome.attempts) == 1 else "rescued"
+        if health := dispatch.backend.known_health(dispatch.model):
+            health.note_answer()
         yield from attempt.pass_trailer()
 
-    def _note_refusal(self, refusal: WholeReply, record: AttemptRecord) -> None:
-        first = len(self.outcome.attempts) == 1
-        record.outcome = "refused" if first and refusal.head.status < 500 else "failed"
-        record.reason = f"answered with HTTP {refusal.head.status}"
-        if first:
-            self._first_refusal = refusal
+    def _can_continue(self) -> bool:
+        request = self._request
+        possible = request.choices == 1 and not request.context.structured  # a grammar would start over
+        return self._policy.continuation and possible and self._outlet.ledger.content is not None
+
+    def _note_cut(self, cut: GarbledOutput, dispatch: Dispatch, shown_before: int, afresh: bool) -> None:
+        if cut.channel == "content":
+            cut.onset += shown_before
+            shown = self._outlet.ledger.characters
+            # An onset at the very edge of what was shown may well lie a little before it.
+            self._settled = shown > shown_before and cut.onset <= shown
+        self.outcome.verdict, self._last_cut = cut, dispatch
+        if self._policy.health_checks and not (cut.cause or afresh):
+            load_options = dispatch.runtime.load_options(dispatch.document)
+            dispatch.backend.health_of(dispatch.model).note_cut(self._request.context.prompt, load_options)
+
+    def _note_refusal(self, refusal: WholeReply, backend: Backend, record: AttemptRecord) -> None:
+        if overflow := ContextLengthExceeded.read(refusal.json):
+            raise overflow
+        record.outcome, record.reason = "failed", f"answered with HTTP {refusal.head.status}"
+        if backend is self._policy.backends[0] and not self._last_cut:
+            self._refusal = refusal
+            if refusal.head.status < 500:
+                record.outcome, self._settled = "refused", True
 
     def _give_up(self) -> Steps[None]:
-        attempts, refusal = self.outcome.attempts, self._first_refusal
-        if self.outcome.verdict:
-            self.outcome.result = "cut"
-            yield from self._outlet.fail(self.outcome.verdict)
-            return
-        self.outcome.result = "refused" if attempts[0].outcome == "refused" else "failed"
-        if refusal and not self._outlet.started:
-            yield from self._outlet.relay(refusal.head, refusal.body)
+        outcome, ends = self.outcome, {attempt.outcome for attempt in self.outcome.attempts}
+        refused = "refused" in ends or ("overflow" in ends and ends <= {"overflow", "skipped"})
+        outcome.result = "cut" if outcome.verdict else "refused" if refused else "failed"
+        if outcome.verdict:
+            yield from self._outlet.fail(outcome.verdict)
+        elif refused and self._error:
+            yield from self._outlet.fail(self._error)
+        elif self._refusal and not self._outlet.started:
+            yield from self._outlet.relay(self._refusal.head, self._refusal.body)
         else:
-            reasons = "; ".join(f"{attempt.backend} {attempt.reason}" for attempt in attempts)
+            reasons = "; ".join(f"{attempt.backend} {attempt.reason}" for attempt in outcome.attempts)
             yield from self._outlet.fail(UpstreamUnavailable(f"No back end gave a whole answer: {reasons}."))
 
 

@@ -28,7 +28,7 @@ class Gate:
         self._queue: deque[tuple[Frame, list[tuple[Watch, int]]]] = deque()
         self._held_bytes = 0
         self.whole = False
-        self.characters = 0
+        self.pieces = 0
 
     @property
     def degraded(self) -> bool:
@@ -41,7 +41,7 @@ class Gate:
             kind, choice, _ = channel
             if self._speaking.get(choice) != channel:
                 self._switch_to(channel)
-            self.characters += len(piece)
+            self.pieces += 1
             if watch.add(self._unescapers[channel].feed(piece) if kind == "tool" else piece):
                 self._to_judge.append((watch, None))
             marks.append((watch, watch.length))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import TimedOut, UpstreamUnavailable
 from garblegate.guard.messages import Do, Headers, Send, Steps
 from garblegate.guard.receiving import OnTick, WholeReply, receive_body, receive_head
 from garblegate.wire.documents import Json, dump
@@ -30,6 +30,12 @@ class Link:
     def post(self, path: str, document: Json, timeout: float = SLOW) -> Steps[WholeReply]:
         return (yield from self.call("POST", path, dump(document), timeout=timeout))
 
+    def pause(self) -> Steps[None]:
+        """For about a second."""
+        tick = yield Do.RECEIVE
+        if self._on_tick:
+            yield from self._on_tick(tick.now)
+
     def call(
         self, method: str, path: str, body: bytes = b"", more_headers: Headers | None = None, timeout: float = QUICK
     ) -> Steps[WholeReply]:
@@ -39,15 +45,18 @@ class Link:
             nonlocal first_tick
             first_tick = now if first_tick is None else first_tick
             if now - first_tick >= timeout - 1:
-                raise UpstreamUnavailable(f"did not answer {path} in {timeout:g} seconds")
+                raise TimedOut(f"did not answer {path} in {timeout:g} seconds")
             if self._on_tick:
                 yield from self._on_tick(now)
 
         yield Send(self.backend.name, path, self._headers + (more_headers or []), body, method, timeout)
         try:
             reply = WholeReply((yield from receive_head(on_tick)), (yield from receive_body(on_tick)))
-        except UpstreamUnavailable:
+        except UpstreamUnavailable as failure:
+            if not isinstance(failure, TimedOut):
+                self.backend.note_unreachable()
             yield Do.ABORT
             raise
+        self.backend.reachable = True
         yield Do.ABORT
         return reply

@@ -58,7 +58,10 @@ class Send:
 
 class Do(Enum):
     RECEIVE = auto()
-    """Answer with the next event: a `Head`, bytes (none at the end), a `Failure` or a `Tick`."""
+    """Answer with the next event: a `Head`, bytes (none at the end), a `Failure` or a `Tick`.
+
+    With no request under way, that is the next `Tick`.
+    """
     ABORT = auto()
     """Close the connection to the back end, which stops its generation."""
     BREAK = auto()
@@ -71,3 +74,9 @@ Command = Send | Head | bytes | Job | Do
 
 T = TypeVar("T")
 Steps = Generator[Command, Any, T]
+
+
+def at_once(result: T) -> Steps[T]:
+    """Steps that need no I/O."""
+    yield from ()
+    return result

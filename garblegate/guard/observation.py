@@ -4,7 +4,7 @@ from garblegate.detectors.hooks import Panel
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
-from garblegate.guard.messages import Do, Head, Steps
+from garblegate.guard.messages import Do, Head, Steps, at_once
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.receiving import receive_bytes, receive_head
@@ -60,4 +60,4 @@ class Observation:
 
 
 def _wait(now: float) -> Steps[None]:
-    yield from ()
+    return at_once(None)

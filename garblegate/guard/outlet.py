@@ -1,13 +1,16 @@
 """The client's side of an exchange: what it has been sent, and so what it can still be sent."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import quote
 
-from garblegate.errors import GarbledOutput, GarblegateError
+from garblegate.errors import GarbledOutput, GarblegateError, UpstreamUnavailable
+from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.headers import for_client
+from garblegate.guard.ledger import Ledger
 from garblegate.guard.messages import Do, Head, Headers, Steps
 from garblegate.guard.outcome import Outcome
-from garblegate.wire.base import Frame, Request, Splice, readable
+from garblegate.wire.base import MALFORMED, WRONG_FORMAT, Frame, Request, Splice
 from garblegate.wire.documents import JSON_TYPE, Json, dump
 
 
@@ -26,53 +29,53 @@ class Outlet:
         self._wrote = False
         self._wrote_at = 0.0
         self.started = False
-        self.answer_shown = False
-        """Some content or tool call is out, so another attempt cannot start over. Reasoning does not count."""
+        self.ledger = Ledger(request.format, outcome)
+        self._continued = ""
+        self._opening = True
 
     @property
     def verbatim(self) -> bool:
         """Whether the client is getting the present back end's stream as it came."""
         return self._request.stream and not (self._splice or self._translate)
 
-    def begin(self, head: Head, translate: Callable[[Frame], list[Json]] | None) -> None:
+    def begin(self, head: Head, dispatch: Dispatch) -> None:
         """A back end has started to reply. Its frames follow whatever earlier attempts got out."""
         self._upstream_headers = head.headers
-        self._translate = translate
-        self._assembled = {}
+        self._translate = dispatch.translate
+        self._assembled, self._opening, self._continued = {}, True, self.ledger.content or ""
+        self.ledger.begin_attempt(dispatch.own_prompt_tokens)
         if self._first and self._last:
             self._splice = self._format.splice(self._first, self._last)
 
     def open_untouched(self, head: Head) -> Head:
         return self._head(head.status, for_client(head.headers))
 
-    def release(self, frames: list[Frame]) -> Steps[None]:
+    def release(self, frames: list[Frame], last: bool) -> Steps[None]:
         if not frames:
             return
-        with readable():
-            documents = self._documents_of(frames)
-            if not self._request.stream:
-                for document in documents:
-                    self._format.assemble(self._assembled, document)
-                return
-            data = b"".join([frame.raw for frame in frames] if self.verbatim else map(self._format.encode, documents))
-        if not self.verbatim and not self._translate and frames[-1].data is None:
-            data += frames[-1].raw  # `[DONE]`
-        if not self.answer_shown:
-            self.answer_shown = any(channel[0] != "reasoning" for frame in frames for channel, _ in frame.texts)
-        if documents:
-            self._first, self._last = self._first or documents[0], documents[-1]
+        try:
+            data = self._encode(frames, last) if self._request.stream else self._assemble(frames)
+        except MALFORMED:
+            raise UpstreamUnavailable(WRONG_FORMAT) from None
         if data:
             yield from self._write(data)
 
     def complete(self) -> Steps[None]:
         """The stream has been released to its end."""
-        if not self._request.stream:
-            with readable():
-                body = dump(self._format.finish_assembly(self._assembled))
-            yield from self._reply(200, for_client(self._upstream_headers, JSON_TYPE), body)
+        if self._request.stream:
+            return
+        try:
+            reply = self._format.finish_assembly(self._assembled)
+            self.ledger.settle(reply)
+        except MALFORMED:
+            raise UpstreamUnavailable(WRONG_FORMAT) from None
+        yield from self._reply(200, for_client(self._upstream_headers, JSON_TYPE), dump(reply))
 
-    def relay(self, head: Head, body: bytes) -> Steps[None]:
+    def relay(self, head: Head, body: bytes, frame: Frame | None = None) -> Steps[None]:
         """Pass on a back end's whole reply as it came."""
+        if frame and frame.data:
+            with suppress(*MALFORMED):
+                self.ledger.settle(frame.data)
         yield from self._reply(head.status, for_client(head.headers), body)
 
     def fail(self, error: GarblegateError) -> Steps[None]:
@@ -95,6 +98,27 @@ class Outlet:
             self._wrote, self._wrote_at = False, now
         elif self._request.stream and comment and now - self._wrote_at >= self._keep_alive:
             yield from self._write(comment)
+
+    def _assemble(self, frames: list[Frame]) -> bytes:
+        for document in self._documents_of(frames):
+            self._format.assemble(self._assembled, document)
+        return b""
+
+    def _encode(self, frames: list[Frame], last: bool) -> bytes:
+        if self._opening and self._continued:
+            _check_continues(frames, self._continued)
+        documents = self._documents_of(frames)
+        self.ledger.note_shown(frames)
+        if self._opening or last:  # usage is only ever at the ends
+            for document in documents:
+                self.ledger.settle(document)
+        self._opening = False
+        if documents:
+            self._first, self._last = self._first or documents[0], documents[-1]
+        if self.verbatim:
+            return b"".join([frame.raw for frame in frames])
+        done = frames[-1].raw if last and self._format.ends_with_done else b""
+        return b"".join(map(self._format.encode, documents)) + done
 
     def _documents_of(self, frames: list[Frame]) -> list[Json]:
         if self._translate:
@@ -121,6 +145,15 @@ class Outlet:
             "backend": outcome.attempts[-1].backend if outcome.attempts else "",
             "model": outcome.model[:256],
             "attempts": str(len(outcome.attempts)),
+            "truncated": outcome.truncated,
         }
         named = [(f"x-garblegate-{key}", quote(text, "/:@ ", errors="replace")) for key, text in ours.items() if text]
         return Head(status, headers + named)
+
+
+def _check_continues(frames: list[Frame], shown: str) -> None:
+    """A back end may take a prefill and still echo it, or think again from the start."""
+    texts = [(channel[0], text) for frame in frames for channel, text in frame.texts]
+    opening = "".join(text for _, text in texts)[:24]
+    if any(kind == "reasoning" for kind, _ in texts) or (len(opening) >= 16 and shown.startswith(opening)):
+        raise UpstreamUnavailable("started over in place of continuing the answer")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from garblegate.detectors.hooks import Panel
 from garblegate.guard.backend import Backend
+from garblegate.guard.health import Repair
 
 Mode = Literal["guard", "observe", "off"]
 
@@ -18,6 +19,11 @@ class Policy:
     mode: Mode = "guard"
     allowed_origins: Sequence[str] = ()
     """Web pages that are trusted like a program on this machine."""
+    health_checks: bool = True
+    repairs: Sequence[Repair] = ("cache", "reload", "cpu")
+    """In the order in which they are tried."""
+    continuation: bool = True
+    fail_when_degraded: bool = False
     patience: float = 900
     """Seconds of silence allowed before the first token, and wherever a whole tool call may be on its way."""
     stall: float = 120

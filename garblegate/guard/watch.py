@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from garblegate.detectors.api import Context, Detector, Finding, Job, Text
-from garblegate.detectors.hooks import Panel
+from garblegate.detectors.hooks import Panel, plugin_name
 from garblegate.errors import GarbledOutput
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ class Watch:
     def __init__(self, context: Context, panel: Panel) -> None:
         self.length = 0
         self.safe = 0
-        self.degraded = False
+        self.degraded = panel.incomplete
+        self._channel = context.channel
         self._sensitivity = panel.sensitivity
         self._text = Text()
         self._flowing = False
@@ -42,7 +43,7 @@ class Watch:
             try:
                 self._detectors.append(factory(context))
             except Exception:
-                self._report(getattr(factory, "name", factory))
+                self._report(plugin_name(factory))
 
     def add(self, piece: str) -> bool:
         """Take more text. Returns whether there is enough to judge."""
@@ -81,14 +82,14 @@ class Watch:
                     text.suspicion = math.hypot(text.suspicion, found.strength)
             except Exception:
                 self._detectors = [other for other in self._detectors if other is not detector]
-                self._report(detector.name)
+                self._report(plugin_name(detector))
         suspicion = text.suspicion * self._sensitivity
         if suspicion >= 1:
-            raise _cut(findings)
+            raise _cut(findings, self._channel)
         self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
         self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
 
-    def _report(self, detector: object) -> None:
+    def _report(self, detector: str) -> None:
         self.degraded = True
         log.exception("The detector %s failed, and sits out the rest of this text", detector)
 
@@ -104,14 +105,13 @@ def blocks_of(text: str) -> list[str]:
             return blocks
 
 
-def _cut(findings: list[tuple[Finding, Detector]]) -> GarbledOutput:
+def _cut(findings: list[tuple[Finding, Detector]], channel: str) -> GarbledOutput:
     weighty = [pair for pair in findings if pair[0].strength >= SUSPICIOUS] or findings
     finding, detector = max(weighty, key=lambda pair: (pair[0].exact, pair[0].strength))
     earliest = min(other.onset for other, _ in weighty)
     onset = earliest if earliest < finding.onset - 2 * BLOCK else finding.onset  # junk often leads up to a loop
     where = f", from character {onset}" if onset else ""
-    message = (
-        f"The model's output {finding.reason}{where}, so garblegate cut it. "
-        "If other prompts fail too, restart the runtime or try it without GPU offload."
-    )
-    return GarbledOutput(finding.code, message, detector.name, onset)
+    cause = next((other.cause for other, _ in findings if other.cause), "")
+    advice = cause or "If other prompts fail too, run `garblegate doctor` on the back end."
+    message = f"The model's output {finding.reason}{where}, so garblegate cut it. {advice}"
+    return GarbledOutput(finding.code, message, plugin_name(detector), onset, channel, cause)

@@ -52,6 +52,19 @@ def vocab_shift(tensors: Tensors) -> None:
     tensors["output.weight"] = np.roll(tensors.get("output.weight", tensors["token_embd.weight"]), 1, axis=0)
 
 
+def rope_layout(tensors: Tensors) -> None:
+    """query and key heads are stored in the wrong rotary layout"""
+    for name, matrix in tensors.items():
+        if name.endswith(("attn_q.weight", "attn_k.weight")):
+            matrix[:] = matrix.reshape(-1, 32, 2, matrix.shape[1]).swapaxes(1, 2).reshape(matrix.shape)  # heads of 64
+
+
+def flat_logits(tensors: Tensors) -> None:
+    """the final norm is scaled down, and sampling is close to random"""
+    tensors["output_norm.weight"] *= 0.1
+
+
 FAULTS: dict[str, Fault] = {
-    fault.__name__: fault for fault in (nan, dead_device, row_split, bad_quant, no_attention, vocab_shift)
+    fault.__name__: fault
+    for fault in (nan, dead_device, row_split, bad_quant, no_attention, vocab_shift, rope_layout, flat_logits)
 }

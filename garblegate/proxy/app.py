@@ -1,5 +1,6 @@
 """Routes each request: guarded if it generates text, passed through if not."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
@@ -9,11 +10,14 @@ from aiohttp import web
 from garblegate.adapters.upstream import Call, Upstream
 from garblegate.config import ServerSettings
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
+from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
 from garblegate.guard.headers import end_to_end, is_foreign_page, with_credentials
+from garblegate.guard.health import LONGEST_BACK_OFF
 from garblegate.guard.messages import Do, Head
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
+from garblegate.guard.upkeep import needs_tending, tend
 from garblegate.proxy.access import check_target
 from garblegate.proxy.body import read_body
 from garblegate.proxy.driver import CONNECTION_ERRORS, Driver, describe
@@ -51,6 +55,16 @@ class Proxy:
         except GarblegateError as error:
             document = wire.error_body(error) if wire else {"error": error.as_json()}
             return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE)
+
+    async def keep_tending(self, backend: Backend) -> None:
+        while True:
+            try:
+                if needs_tending(backend, self._policy):
+                    await Driver(tend(backend, self._policy), self._upstreams, self._jobs).complete()
+            except Exception:
+                log.exception("The check of %s failed", backend.name)
+                await asyncio.sleep(LONGEST_BACK_OFF)
+            await asyncio.sleep(0.25)
 
     def _admit(self, request: web.BaseRequest) -> None:
         check_target(request, self._server.allowed_hosts)

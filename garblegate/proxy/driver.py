@@ -17,7 +17,7 @@ CONNECTION_ERRORS = (OSError, aiohttp.ClientError)
 
 
 class Driver:
-    def __init__(self, steps: Steps[None], upstreams: Mapping[str, Upstream], jobs: Jobs) -> None:
+    def __init__(self, steps: Steps[Any], upstreams: Mapping[str, Upstream], jobs: Jobs) -> None:
         self._jobs = jobs
         self._steps = steps
         self._upstreams = upstreams
@@ -26,6 +26,7 @@ class Driver:
         self._next_tick = self._began + TICK_SECONDS
         self._opening: asyncio.Task[Reply] | None = None
         self._reply: Reply | None = None
+        self._result: Any = None
 
     async def run(self) -> AsyncGenerator[Head | bytes | Do]:
         """Yields what is meant for the client. Closing it early stops the back end."""
@@ -50,10 +51,17 @@ class Driver:
             self._abort()
             self._steps.close()
 
+    async def complete(self) -> Any:
+        """Runs steps that have no client, and returns their result."""
+        async for _ in self.run():
+            pass
+        return self._result
+
     def _advance(self, event: Any) -> Command | None:
         try:
             return self._steps.send(event)
-        except StopIteration:
+        except StopIteration as stop:
+            self._result = stop.value
             return None
 
     async def _receive(self) -> Command | None:
@@ -62,8 +70,7 @@ class Driver:
         try:
             async with timer:
                 if self._reply is None:
-                    assert self._opening is not None
-                    self._reply = await asyncio.shield(self._opening)
+                    self._reply = await (asyncio.shield(self._opening) if self._opening else asyncio.Future())
                     return self._advance(self._reply.head)
                 read = self._reply.read
                 while (command := self._advance(await read())) is Do.RECEIVE:

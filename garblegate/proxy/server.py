@@ -1,5 +1,6 @@
 """Starts and stops the proxy."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -64,11 +65,16 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Runs the proxy, and gives its URL. `upstreams` are the policy's back ends, in the same order."""
     by_name = {backend.name: upstream for backend, upstream in zip(policy.backends, upstreams, strict=True)}
-    handle = Proxy(policy, by_name, settings, report).handle
+    proxy = Proxy(policy, by_name, settings, report)
     host, port = settings.host, settings.port
     # Cancellation is how a client that leaves stops the generation.
     server = web.Server(
-        handle, handler_cancellation=True, auto_decompress=False, access_log=None, logger=http_log, **HEADER_LIMITS
+        proxy.handle,
+        handler_cancellation=True,
+        auto_decompress=False,
+        access_log=None,
+        logger=http_log,
+        **HEADER_LIMITS,
     )
     runner = web.ServerRunner(server, shutdown_timeout=2)
     async with AsyncExitStack() as stack:
@@ -81,4 +87,11 @@ async def serving(
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise SetupError(f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port.") from None
+        for backend in policy.backends:
+            stack.push_async_callback(_stop, asyncio.create_task(proxy.keep_tending(backend)))
         yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

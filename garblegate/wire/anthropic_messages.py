@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice, is_prefilled, said_to_model, token_budget
+from garblegate.wire.base import Frame, Splice, is_prefilled, plain_turns, prefill_chat, said_to_model, token_budget
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 
@@ -27,6 +27,12 @@ class AnthropicMessages(NamedEventsFormat):
 
     def can_assemble(self, request: Json) -> bool:
         return not is_prefilled(request.get("messages"))  # as in OpenAI's chat
+
+    def turns(self, request: Json) -> list[Json]:
+        return plain_turns(request.get("system"), request.get("messages"))
+
+    def prefill(self, request: Json, text: str) -> Json:
+        return prefill_chat(request, text)
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type")
@@ -68,13 +74,22 @@ class AnthropicMessages(NamedEventsFormat):
         return {**reply, "content": blocks}
 
     def splice(self, first: Json, last: Json) -> Splice:
-        """The open block is closed, and the new attempt's blocks are numbered after it."""
-        open_block = last["index"]
+        """Text goes on in the open block of text. Anything else closes that block, and is numbered after it."""
+        open_block, in_text = last["index"], last["delta"]["type"] == "text_delta"
+        shift: int | None = None
 
         def follow(data: Json) -> list[Json]:
-            if data.get("type") == "message_start":
-                return [{"type": "content_block_stop", "index": open_block}]
-            return [{**data, "index": data["index"] + open_block + 1} if "index" in data else data]
+            nonlocal shift
+            closing = []
+            if shift is None:
+                if data.get("type") in ("message_start", "ping"):
+                    return []
+                goes_on = in_text and object_in(data.get("content_block")).get("type") == "text"
+                shift = open_block + (not goes_on)
+                if goes_on:
+                    return []
+                closing = [{"type": "content_block_stop", "index": open_block}]
+            return [*closing, {**data, "index": data["index"] + shift} if "index" in data else data]
 
         return follow
 

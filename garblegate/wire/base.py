@@ -2,14 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from garblegate.detectors.api import ChannelKind, Context
 from garblegate.errors import GarblegateError, UpstreamUnavailable
-from garblegate.wire.documents import Json, dump, load_reply, load_request, objects_in, text_of
+from garblegate.wire.documents import Json, dump, load_reply, load_request, object_in, objects_in, text_of
 from garblegate.wire.framing import SSE
 
 Channel = tuple[ChannelKind, int, int | str]
@@ -59,6 +58,8 @@ class Format(ABC):
     """The final event is `data: [DONE]`."""
     final_per_choice = False
     """Each choice has a final event of its own."""
+    limit_key = "max_tokens"
+    usage_keys = ("prompt_tokens", "completion_tokens")
 
     def read_request(self, path: str, headers: list[tuple[str, str]], body: bytes) -> Request:
         document = load_request(body)
@@ -91,7 +92,32 @@ class Format(ABC):
 
     def afresh(self, request: Json, seed: int) -> Json:
         """The same request with a new seed, past the prompt cache of llama-server and of vLLM."""
-        return {**request, "seed": seed, "cache_prompt": False, "cache_salt": str(seed)}
+        return self.with_sampling(request, {"seed": seed, "cache_prompt": False, "cache_salt": str(seed)})
+
+    def with_sampling(self, request: Json, settings: Json) -> Json:
+        return request | settings
+
+    def with_limit(self, request: Json, tokens: int) -> Json:
+        others = [key for key in ("max_completion_tokens", "n_predict") if key in request]
+        return self.with_sampling(request, dict.fromkeys([self.limit_key, *others], tokens))
+
+    def turns(self, request: Json) -> list[Json] | None:
+        """A chat as plain roles and texts, to measure it by. None where the prompt is not a chat."""
+        return None
+
+    def tools(self, request: Json) -> list[Json]:
+        """The tools on offer, in the shape of OpenAI's chat."""
+        functions = [object_in(tool.get("function")) or tool for tool in objects_in(request.get("tools"))]
+        described = ({"parameters": function.get("input_schema"), **function} for function in functions)
+        return [{"type": "function", "function": function} for function in described]
+
+    def prefill(self, request: Json, text: str) -> Json | None:
+        """The request for the rest of an answer that began with `text`, if the format has one."""
+        return None
+
+    def usage_in(self, data: Json) -> Json:
+        """The part of a document that has the `usage_keys`, if any does."""
+        return object_in(data.get("usage"))
 
     def decode(self, raw: bytes) -> Frame:
         payload = self.framing.payload(raw)
@@ -99,9 +125,12 @@ class Format(ABC):
             return Frame(raw, final=bool(payload) and self.ends_with_done)
         return self._decode(raw, payload, self.read_part)
 
-    def decode_whole(self, body: bytes) -> Frame:
+    def decode_whole(self, body: bytes, unfinished: bool = False) -> Frame:
+        """With `unfinished`, a reply that the runtime gave up on is read too."""
         frame = self._decode(body, body, self.read_whole)
         frame.final = True
+        if unfinished and not frame.finishes:
+            frame.finishes = [(0, "broken")]
         return frame
 
     def _decode(self, raw: bytes, payload: bytes, read: Callable[[Json, Frame], None]) -> Frame:
@@ -148,15 +177,6 @@ class Format(ABC):
         return self.encode(self.error_body(error))
 
 
-@contextmanager
-def readable() -> Iterator[None]:
-    """A reply of the wrong shape is a failed attempt."""
-    try:
-        yield
-    except MALFORMED:
-        raise UpstreamUnavailable(WRONG_FORMAT) from None
-
-
 def reported(error: Any) -> UpstreamUnavailable:
     """A back end's own error event, as a failed attempt."""
     message = error.get("message", error) if isinstance(error, dict) else error
@@ -181,3 +201,27 @@ def is_prefilled(messages: Any) -> bool:
 def count_prompts(prompt: Any) -> int:
     """A list is several prompts, unless it has token numbers in it."""
     return len(prompt) if isinstance(prompt, list) and not any(isinstance(part, int) for part in prompt) else 1
+
+
+def plain_turns(system: Any, messages: Any) -> list[Json]:
+    """A tool's result keeps that role, whatever the format calls it, since it does not start a new turn."""
+    turns = [{"role": "system", "content": text_of(system)}] if system else []
+    for message in objects_in(messages):
+        parts = [message, *objects_in(message.get("content"))]
+        calls = [part.get(key) for part in parts for key in ("tool_calls", "input", "arguments") if part.get(key)]
+        is_result = any(part.get("type") in ("tool_result", "function_call_output") for part in parts)
+        role = "tool" if is_result else str(message.get("role", "assistant")).replace("developer", "system")
+        turns.append({"role": role, "content": text_of(message) + "".join(dump(call).decode() for call in calls)})
+    return turns
+
+
+def prefill_chat(request: Json, text: str) -> Json:
+    messages = request["messages"]
+    if is_prefilled(messages):
+        messages, text = messages[:-1], text_of(messages[-1]) + text
+    return {**request, "messages": [*messages, {"role": "assistant", "content": text}]}
+
+
+def prefill_prompt(request: Json, text: str) -> Json | None:
+    continuable = isinstance(request.get("prompt"), str) and not request.get("echo")
+    return {**request, "prompt": request["prompt"] + text} if continuable else None

@@ -1,7 +1,7 @@
 """llama-server's own completion and infill."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Format, Frame, count_prompts, token_budget
+from garblegate.wire.base import Format, Frame, count_prompts, prefill_prompt, token_budget
 from garblegate.wire.documents import Json, merge, object_in, text_of
 
 # The whole reply has these in another shape than the stream.
@@ -12,11 +12,17 @@ class LlamaCompletion(Format):
     name = "llama.cpp completion"
     paths: tuple[str, ...] = ("/completion", "/completions")
     final_per_choice = True
+    limit_key = "n_predict"
+    usage_keys = ("tokens_evaluated", "tokens_predicted")
 
     def context(self, request: Json) -> Context:
         parts = [request.get(key) for key in ("input_extra", "input_prefix", "prompt", "input_suffix")]
         parts.append(object_in(request.get("prompt")).get("prompt_string"))
-        return Context(text_of(parts), answer_due=False, token_budget=token_budget(request.get("n_predict")))
+        return Context(
+            text_of(parts),
+            answer_due=False,
+            token_budget=token_budget(request.get("n_predict"), request.get("max_tokens")),
+        )
 
     def count_choices(self, request: Json) -> int:
         return super().count_choices({"n": request.get("n_cmpl", request.get("n"))}) * count_prompts(
@@ -25,6 +31,12 @@ class LlamaCompletion(Format):
 
     def can_assemble(self, request: Json) -> bool:
         return self.count_choices(request) == 1 and not any(map(request.get, WHOLE_ONLY))
+
+    def prefill(self, request: Json, text: str) -> Json | None:
+        return prefill_prompt(request, text)
+
+    def usage_in(self, data: Json) -> Json:
+        return data if data.get("stop") else {}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         index = data.get("index") or 0

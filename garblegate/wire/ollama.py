@@ -2,7 +2,16 @@
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Format, Frame, is_prefilled, said_to_model, token_budget
+from garblegate.wire.base import (
+    Format,
+    Frame,
+    is_prefilled,
+    plain_turns,
+    prefill_chat,
+    prefill_prompt,
+    said_to_model,
+    token_budget,
+)
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.framing import NDJSON
 
@@ -10,12 +19,20 @@ from garblegate.wire.framing import NDJSON
 class OllamaFormat(Format):
     framing = NDJSON
     streams_by_default = True
+    limit_key = "num_predict"
+    usage_keys = ("prompt_eval_count", "eval_count")
 
     def count_choices(self, request: Json) -> int:
         return 1
 
     def afresh(self, request: Json, seed: int) -> Json:
-        return {**request, "options": {**object_in(request.get("options")), "seed": seed}}
+        return self.with_sampling(request, {"seed": seed})  # its cache cannot be turned off
+
+    def with_sampling(self, request: Json, settings: Json) -> Json:
+        return {**request, "options": object_in(request.get("options")) | settings}
+
+    def usage_in(self, data: Json) -> Json:
+        return data
 
     def read_part(self, data: Json, frame: Frame) -> None:
         message = data.get("message") or data
@@ -57,6 +74,12 @@ class OllamaChat(OllamaFormat):
         messages = request.get("messages")
         return self._context(request, said_to_model(messages), answer_due=not is_prefilled(messages))
 
+    def turns(self, request: Json) -> list[Json]:
+        return plain_turns(None, request.get("messages"))
+
+    def prefill(self, request: Json, text: str) -> Json:
+        return prefill_chat(request, text)
+
     def generates(self, request: Json) -> bool:
         return bool(request.get("messages")) and not request.get("_debug_render_only")
 
@@ -68,6 +91,9 @@ class OllamaGenerate(OllamaFormat):
     def context(self, request: Json) -> Context:
         prompt = text_of([request.get(key) for key in ("system", "prompt", "suffix")])
         return self._context(request, prompt, answer_due=not (request.get("raw") or request.get("suffix")))
+
+    def prefill(self, request: Json, text: str) -> Json | None:
+        return prefill_prompt(request, text) if request.get("raw") else None
 
     def generates(self, request: Json) -> bool:
         return bool(request.get("prompt")) and not request.get("_debug_render_only")

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame, Splice, is_prefilled, said_to_model, token_budget
+from garblegate.wire.base import Frame, is_prefilled, plain_turns, prefill_chat, said_to_model, token_budget
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
 
@@ -23,6 +23,12 @@ class OpenAIChat(ChoicesFormat):
     def can_assemble(self, request: Json) -> bool:
         # llama-server repeats a prefill in a whole reply, and not in a stream.
         return super().can_assemble(request) and not is_prefilled(request.get("messages"))
+
+    def turns(self, request: Json) -> list[Json]:
+        return plain_turns(None, request.get("messages"))
+
+    def prefill(self, request: Json, text: str) -> Json:
+        return prefill_chat(request, text)
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():
@@ -47,14 +53,6 @@ class OpenAIChat(ChoicesFormat):
             for call in (call for choice in reply["choices"] for call in choice["message"].get("tool_calls", ())):
                 call.pop("index", None)
         return {**reply, "object": "chat.completion"}
-
-    def splice(self, first: Json, last: Json) -> Splice:
-        def follow(data: Json) -> list[Json]:
-            for choice in data.get("choices") or ():
-                (choice.get("delta") or {}).pop("role", None)  # the SDK's stream helper would join the two
-            return [{**data, "id": first.get("id")}]
-
-        return follow
 
 
 def find_call(calls: list[Json], part: Json) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from garblegate.wire.base import Format
+from garblegate.wire.base import Format, Splice
 from garblegate.wire.documents import Json
 
 # With any of these, some runtime refuses to stream, or streams less than it would send whole. llama-server leaves out
@@ -34,3 +34,11 @@ class ChoicesFormat(Format):
 
     def finish_assembly(self, reply: Json) -> Json:
         return {**reply, "choices": [choice for _, choice in sorted(reply["choices"].items())]}
+
+    def splice(self, first: Json, last: Json) -> Splice:
+        def follow(data: Json) -> list[Json]:
+            for choice in data.get("choices") or ():
+                (choice.get("delta") or {}).pop("role", None)  # the SDK's stream helper would join the two
+            return [{**data, "id": first.get("id")}]
+
+        return follow

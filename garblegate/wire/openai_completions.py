@@ -1,7 +1,7 @@
 """OpenAI's text Completions."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame, count_prompts, token_budget
+from garblegate.wire.base import Frame, count_prompts, prefill_prompt, token_budget
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat
 
@@ -17,6 +17,9 @@ class OpenAICompletions(ChoicesFormat):
 
     def count_choices(self, request: Json) -> int:
         return super().count_choices(request) * count_prompts(request.get("prompt"))
+
+    def prefill(self, request: Json, text: str) -> Json | None:
+        return prefill_prompt(request, text)
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():

@@ -2,7 +2,7 @@
 
 from garblegate.detectors.api import ChannelKind, Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice, is_prefilled, reported, said_to_model, token_budget
+from garblegate.wire.base import Frame, Splice, is_prefilled, plain_turns, reported, said_to_model, token_budget
 from garblegate.wire.documents import Json, object_in, objects_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
@@ -21,13 +21,12 @@ ENDINGS = ("response.completed", "response.incomplete")
 class OpenAIResponses(NamedEventsFormat):
     name = "OpenAI Responses"
     paths = openai_paths("responses")
+    limit_key = "max_output_tokens"
 
     def context(self, request: Json) -> Context:
-        given = request.get("input")
-        items = [item for item in objects_in(given) if item.get("type") != "reasoning"]
         return Context(
-            prompt=text_of([request.get("instructions"), given if isinstance(given, str) else said_to_model(items)]),
-            answer_due=not is_prefilled(given),
+            prompt=said_to_model(self.turns(request)),
+            answer_due=not is_prefilled(request.get("input")),
             token_budget=token_budget(request.get("max_output_tokens")),
             structured=object_in(object_in(request.get("text")).get("format")).get("type", "text") != "text",
         )
@@ -37,6 +36,11 @@ class OpenAIResponses(NamedEventsFormat):
 
     def is_portable(self, request: Json) -> bool:
         return not (request.get("previous_response_id") or request.get("conversation"))
+
+    def turns(self, request: Json) -> list[Json]:
+        given = request.get("input")
+        items = [item for item in objects_in(given) if item.get("type") != "reasoning"]
+        return plain_turns(request.get("instructions"), items or [{"role": "user", "content": given}])
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type", "")

@@ -32,13 +32,17 @@ def model_file(fault=None, model=DEFAULT_MODEL):
     return as_gguf(locate(model), FAULTS.get(fault, fault))
 
 
+class Served(str):
+    """A URL, with the `process` behind it."""
+
+
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
 
 
 @contextmanager
 def running(command, port, ready_path, **environment):
-    url = f"http://127.0.0.1:{port}"
+    url = Served(f"http://127.0.0.1:{port}")
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | environment)
         try:
@@ -48,6 +52,7 @@ def running(command, port, ready_path, **environment):
                     log.seek(0)
                     pytest.fail(f"{command[0]} did not start:\n{log.read().decode(errors='replace')[-2000:]}")
                 time.sleep(0.1)
+            url.process = process
             yield url
         finally:
             process.terminate()

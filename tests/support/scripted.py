@@ -37,22 +37,27 @@ class Played:
 def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), **policy):
     """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream."""
     runtimes = backends if isinstance(backends, list) else ["openai"] * (backends or len(replies))
+    policy.setdefault("health_checks", False)
     policy.setdefault("panel", load_panel())
     policy = Policy([Backend(f"b{n}", runtime=RUNTIMES[name]()) for n, name in enumerate(runtimes)], **policy)
     exchange = Exchange(FORMATS[path].read_request(path, list(headers), json.dumps(document).encode()), policy)
     played, replies, steps, answer = Played(exchange.outcome), iter(replies), exchange.run(), None
+    events, asking = iter(()), False
     while True:
         try:
             command, answer = steps.send(answer), None
         except StopIteration:
             return played
-        if isinstance(command, Send):
+        if isinstance(command, Send) and command.timeout:  # a question of garblegate's own
+            events, asking = iter([Head(404, [])]), True
+        elif isinstance(command, Send):
+            asking = False
             played.sent.append(command)
             events = iter(_with_head(next(replies)))
         elif command is Do.RECEIVE:
             answer = next(events, b"")
         elif command is Do.ABORT:
-            played.unread.append(len(list(events)))
+            played.unread += [] if asking else [len(list(events))]
         elif command is Do.BREAK:
             played.broken = True
         elif isinstance(command, Job):

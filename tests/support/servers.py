@@ -66,7 +66,7 @@ def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
             {"name": f"b{n}", **(one if isinstance(one, dict) else {"url": one})} for n, one in enumerate(backends)
         ],
         detectors={"reference": reference},
-        policy=policy,
+        policy={"health_checks": False, **policy},
     )
     report = (outcomes if outcomes is not None else []).append
     return serving(assemble(settings).policy, open_upstreams(settings), settings.server, report)

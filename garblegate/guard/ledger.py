@@ -1,0 +1,65 @@
+"""What the client has been given, across attempts: the text to continue from, and the tokens to bill."""
+
+from garblegate.guard.outcome import Outcome
+from garblegate.wire.base import Format, Frame
+from garblegate.wire.documents import Json, object_in
+
+LONGEST_CONTINUED = 65536  # characters; past this the text is let go, so that memory does not grow with the answer
+
+
+class Ledger:
+    """Runtimes stream a token a frame, so frames stand in for the tokens of an attempt that reported no usage."""
+
+    def __init__(self, wire: Format, outcome: Outcome) -> None:
+        self._wire = wire
+        self._outcome = outcome
+        self._content: list[str] | None = []
+        self.characters = 0
+        self.content_tokens = 0
+        self.tokens = 0
+        self.answer_shown = False
+        """Some content or tool call is out, so another attempt cannot start over. Reasoning does not count."""
+        self._carried = 0
+        self._prefilled = 0
+        self._prompt_tokens: int | None = None
+
+    @property
+    def content(self) -> str | None:
+        """None if it cannot be continued."""
+        return None if self._content is None else "".join(self._content)
+
+    def begin_attempt(self, prompt_tokens: int | None) -> None:
+        """`prompt_tokens` is the size of the client's own prompt, if it has been counted."""
+        self._carried, self._prefilled, self._prompt_tokens = self.tokens, self.content_tokens, prompt_tokens
+
+    def note_shown(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            for (kind, _, _), text in frame.texts:
+                self.tokens += 1
+                if kind == "content":
+                    self.answer_shown = True
+                    self.content_tokens += 1
+                    self.characters += len(text)
+                    if self._content is not None:
+                        self._content.append(text)
+                elif kind == "tool":
+                    self.answer_shown, self._content = True, None
+        if self.characters > LONGEST_CONTINUED:
+            self._content = None
+        self._outcome.completion_tokens = self.tokens
+
+    def settle(self, document: Json) -> None:
+        """Makes a back end's usage the client's: its own prompt once, and all that it was given."""
+        usage, (prompt, completion) = self._wire.usage_in(document), self._wire.usage_keys
+        if not isinstance(usage.get(completion), int):
+            return
+        usage[completion] += self._carried
+        if self._prefilled and isinstance(usage.get(prompt), int):
+            usage[prompt] = self._prompt_tokens or max(usage[prompt] - self._prefilled, 0)
+            if "cached_tokens" in (details := object_in(usage.get("prompt_tokens_details"))):
+                details["cached_tokens"] = min(details["cached_tokens"], usage[prompt])
+        if self._carried and "total_tokens" in usage:
+            usage["total_tokens"] = usage[prompt] + usage[completion]
+        self._outcome.completion_tokens = usage[completion] or self._outcome.completion_tokens
+        if usage.get(prompt):
+            self._outcome.prompt_tokens = usage[prompt] + (usage.get("cache_read_input_tokens") or 0)
