@@ -12,7 +12,7 @@ from garblegate.detectors.hooks import Panel, load_panel, plugins
 from garblegate.errors import SetupError
 from garblegate.guard.backend import Backend
 from garblegate.guard.policy import Policy
-from garblegate.reference import Reference, shared_reference
+from garblegate.reference import Impatient, Reference, shared_reference
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,11 @@ class Assembly:
     policy: Policy
     reference: Reference | None
 
+    @property
+    def patient_panel(self) -> Panel:
+        """It waits for the reference model to load, where the policy's own goes on without."""
+        return panel_of(self.settings.detectors, self.reference)
+
 
 def assemble(settings: Settings) -> Assembly:
     backends = [_backend(one) for one in settings.backends]
@@ -28,7 +33,7 @@ def assemble(settings: Settings) -> Assembly:
         if any(backend.name == earlier.name for earlier in backends[:number]):
             backend.name += f"#{number + 1}"  # one runtime can be its own fallback, with another model
     reference = reference_of(settings.detectors)
-    panel = panel_of(settings.detectors, reference)
+    panel = panel_of(settings.detectors, reference and Impatient(reference))
     policy = Policy(backends, panel, allowed_origins=settings.server.allowed_origins, **dict(settings.policy))
     return Assembly(settings, policy, reference)
 

@@ -29,6 +29,11 @@ class BackendSettings(Section):
     models: dict[str, str] = {}
     context_window: PositiveInt | None = None
     trained_window: PositiveInt | None = None
+    engine: Literal["openvino", "llama-cpp"] = "openvino"
+    device: str = "CPU"
+    fall_back: bool = True
+    check: bool = True
+    load_options: dict[str, Any] = {}
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -3,7 +3,7 @@ import threading
 
 from garblegate.detectors import Job
 from garblegate.detectors.hooks import load_panel
-from garblegate.proxy import jobs
+from garblegate.drivers import jobs
 from garblegate.reference import Reference
 from tests.support import chat
 from tests.support.scripted import play

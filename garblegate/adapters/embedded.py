@@ -12,15 +12,14 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, Field, ValidationError
 
-from garblegate.adapters.upstream import Call, Reply
+from garblegate.drivers.upstream import Call, Reply
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
 from garblegate.guard.messages import Head
+from garblegate.inprocess.turns import LONGEST_QUEUE, queue_full
 from garblegate.wire import CHAT
 from garblegate.wire.documents import JSON_TYPE, Json, dump, load_request
 
 log = logging.getLogger(__name__)
-
-LONGEST_QUEUE = 64
 
 
 class TextPart(BaseModel):
@@ -59,6 +58,14 @@ class ChatRequest(BaseModel):
     tools: list[Any] = Field([], max_length=0)
 
     @property
+    def turns(self) -> list[Json]:
+        return [{"role": message.role, "content": message.text} for message in self.messages]
+
+    @property
+    def token_limit(self) -> int | None:
+        return self.max_completion_tokens or self.max_tokens
+
+    @property
     def json_schema(self) -> Any:
         if self.response_format.get("type", "text") == "text":
             return None
@@ -77,14 +84,15 @@ class Model(Protocol):
     name: str
     window: int
 
-    def prepare(self, request: ChatRequest) -> Callable[[Callable[[str], bool]], Generation]:
-        """Check a request. The result generates, and passes on each piece of text until it is answered False."""
+    def generate(self, request: ChatRequest, emit: Callable[[str], bool]) -> Generation:
+        """Passes on each piece of text until it is answered False. Raises `InvalidRequest` before the first."""
 
 
 class Embedded:
     """Serves one request at a time, on a thread of its own."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, context_window: int | None = None) -> None:
+        model.window = min(model.window, context_window or model.window)
         self.name = model.name
         self._model = model
         self._thread = ThreadPoolExecutor(1, "garblegate-model")
@@ -100,12 +108,15 @@ class Embedded:
             if route[0] != "POST" or route[1] not in CHAT.paths or not isinstance(call.body, bytes):
                 raise InvalidRequest("not_found", "An embedded model serves /v1/chat/completions and /v1/models.", 404)
             if len(self._running) >= LONGEST_QUEUE:
-                raise InvalidRequest("queue_full", f"{LONGEST_QUEUE} requests are waiting for the model already.", 503)
+                raise queue_full()
             request = _read_request(call.body)
             stream = await self._chat(request)
             return stream if request.stream else await _assembled(stream)
         except GarblegateError as error:
             return _whole(error.status, CHAT.error_body(error))
+
+    def explain(self, error: Exception) -> None:
+        return None
 
     async def close(self) -> None:
         for stopped in self._running:
@@ -115,47 +126,58 @@ class Embedded:
     async def _chat(self, request: ChatRequest) -> Reply:
         loop, stopped = asyncio.get_running_loop(), threading.Event()
         frames: asyncio.Queue[bytes] = asyncio.Queue()
+        started: asyncio.Future[InvalidRequest | None] = loop.create_future()
+
+        def deliver(frame: bytes) -> None:
+            frames.put_nowait(frame)
+            if not started.done():
+                started.set_result(None)
 
         def send(frame: bytes) -> bool:
-            loop.call_soon_threadsafe(frames.put_nowait, frame)
+            loop.call_soon_threadsafe(deliver, frame)
             return not stopped.is_set()
 
         self._running.add(stopped)
-        try:
-            generate = await loop.run_in_executor(self._thread, self._model.prepare, request)
-        except BaseException:
-            self._running.discard(stopped)
-            raise
-        work = loop.run_in_executor(self._thread, self._stream, request, generate, send)
+        work = loop.run_in_executor(self._thread, self._stream, request, send, stopped)
         work.add_done_callback(lambda _: self._running.discard(stopped))
+        try:
+            await asyncio.wait([started, work], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            stopped.set()
+            raise
+        if not started.done() and (refusal := work.result()):
+            raise refusal
         return Reply(Head(200, [("Content-Type", CHAT.framing.content_type)]), frames.get, stopped.set)
 
     def _stream(
-        self,
-        request: ChatRequest,
-        generate: Callable[[Callable[[str], bool]], Generation],
-        send: Callable[[bytes], bool],
-    ) -> None:
+        self, request: ChatRequest, send: Callable[[bytes], bool], stopped: threading.Event
+    ) -> InvalidRequest | None:
         envelope: Json = {"id": f"chatcmpl-{secrets.token_hex(12)}", "object": "chat.completion.chunk"}
         envelope |= {"created": int(time.time()), "model": self.name}
+        opening = {"role": "assistant"}
 
         def say(delta: Json, finish: str | None = None) -> bool:
-            return send(CHAT.encode({**envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}))
+            choice = {"index": 0, "delta": opening | delta, "finish_reason": finish}
+            opening.clear()
+            return send(CHAT.encode({**envelope, "choices": [choice]}))
 
+        if stopped.is_set():
+            return None
         try:
-            if not say({"role": "assistant", "content": ""}):
-                return
-            made = generate(lambda text: say({"content": text}))
+            made = self._model.generate(request, lambda text: say({"content": text}))
+        except InvalidRequest as refusal:
+            return refusal
+        except Exception as error:
+            log.error("%s failed to generate: %s", self.name, ascii(error))
+            send(CHAT.error_frame(UpstreamUnavailable(str(error)), None))
+        else:
             say({}, made.finish)
             if request.stream_options.get("include_usage") or not request.stream:
                 usage = {"prompt_tokens": made.prompt_tokens, "completion_tokens": made.completion_tokens}
                 send(CHAT.encode({**envelope, "choices": [], "usage": {**usage, "total_tokens": sum(usage.values())}}))
             send(b"data: [DONE]\n\n")
-        except Exception as error:
-            log.exception("%s failed to generate", self.name)
-            send(CHAT.error_frame(UpstreamUnavailable(str(error)), None))
-        finally:
-            send(b"")
+        send(b"")
+        return None
 
 
 def _read_request(body: bytes) -> ChatRequest:

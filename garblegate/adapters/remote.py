@@ -1,12 +1,14 @@
 """A runtime that is reached over HTTP."""
 
+import os
 from functools import cached_property
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from garblegate.adapters.upstream import Call, Reply
 from garblegate.assembly import parse_root
+from garblegate.drivers.upstream import Call, Reply
 from garblegate.guard.headers import is_same_origin
 from garblegate.guard.messages import Head, Headers
 
@@ -44,6 +46,20 @@ class Remote:
         ours = is_same_origin(headers)
         kept = ((key, value) for key, value in headers if key.lower() != "host")
         return [(key, self._origin if ours and key.lower() == "origin" else value) for key, value in kept]
+
+    def explain(self, error: Exception) -> str | None:
+        """The library's own words may hold a URL, and with it a key."""
+        if isinstance(error, aiohttp.ClientSSLError):
+            return "failed the TLS handshake"
+        if isinstance(error, aiohttp.ClientConnectorDNSError):
+            return "has a name that does not resolve"
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return f"could not be reached ({os.strerror(error.errno) if error.errno else 'no connection'})"
+        if isinstance(error, TimeoutError):
+            return "did not accept a connection in time"
+        if isinstance(error, aiohttp.ClientResponseError | HttpProcessingError):
+            return "did not answer in valid HTTP"
+        return "dropped the connection" if isinstance(error, OSError | aiohttp.ClientError) else None
 
     async def close(self) -> None:
         await self._session.close()

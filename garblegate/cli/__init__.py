@@ -90,7 +90,9 @@ def doctor(
     settings = load_settings(config, _detector_overrides(None, no_reference, None))
     configured = [one for one in settings.backends if target in (one.name, one.url)]
     is_url = "://" in target or re.fullmatch(r"[\w.-]+:\d+", target)
-    settings.backends = configured[:1] or [BackendSettings(url=target) if is_url else BackendSettings(model=target)]
+    settings.backends = configured[:1] or [
+        BackendSettings(url=target) if is_url else BackendSettings(model=target, check=False)
+    ]
     if not run(settings, name, context, as_json):
         raise typer.Exit(1)
 
@@ -130,6 +132,15 @@ def evaluate(
     run(
         files, load_settings(config, _detector_overrides(reference, no_reference, sensitivity)).detectors, jobs, as_json
     )
+
+
+@app.command()
+def plugins() -> None:
+    """List the installed plugins. Exits with 1 if any fails to load."""
+    from garblegate.cli.plugins import run
+
+    if not run():
+        raise typer.Exit(1)
 
 
 def _detector_overrides(reference: str | None, no_reference: bool, sensitivity: float | None) -> dict[str, Any]:

@@ -8,19 +8,20 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from garblegate.adapters.hosting import embed
 from garblegate.adapters.remote import Remote
 from garblegate.adapters.runtime import Runtime
-from garblegate.adapters.upstream import Call, Upstream
 from garblegate.cli.terminal import printable
-from garblegate.config import ServerSettings
+from garblegate.config import BackendSettings, ServerSettings
 from garblegate.detectors.hooks import load_panel
+from garblegate.drivers.upstream import Call, Upstream
 from garblegate.errors import SetupError, UpstreamUnavailable
 from garblegate.guard.backend import Backend
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.models.faults import FAULTS
 from garblegate.models.store import DEFAULT_MODEL
-from garblegate.proxy.server import embed, serving
+from garblegate.proxy.server import serving
 from garblegate.wire import CHAT
 from garblegate.wire.documents import dump
 from garblegate.wire.framing import Splitter
@@ -39,7 +40,8 @@ def run(prompt: str, fault: str) -> None:
         raise SetupError(f"There is no fault named {fault!r}. Choose from {', '.join(FAULTS)}.")
     console = Console(markup=False, highlight=False)
     console.print(f"Loading {DEFAULT_MODEL} twice: once as published, and once so that {FAULTS[fault].__doc__}.")
-    corrupt, healthy = embed(DEFAULT_MODEL, FAULTS[fault]), embed(DEFAULT_MODEL)
+    unchecked = BackendSettings(model=DEFAULT_MODEL, check=False)  # the check at load would end the demo early
+    corrupt, healthy = embed(unchecked, FAULTS[fault]), embed(unchecked)
     console.print(f"\nPrompt: {printable(prompt)}", style="bold")
     direct, guarded = Column(), Column()
     with Live(console=console, get_renderable=lambda: _table(direct, guarded), refresh_per_second=10):

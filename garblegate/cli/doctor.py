@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
+from garblegate.adapters.hosting import open_upstreams
 from garblegate.adapters.recognition import recognise
 from garblegate.adapters.runtime import Window
 from garblegate.assembly import assemble
@@ -15,14 +16,13 @@ from garblegate.config import Settings
 from garblegate.doctor import causes
 from garblegate.doctor.examination import Examination, Result
 from garblegate.doctor.recall import Recall, search
+from garblegate.drivers.asynchronous import Driver
+from garblegate.drivers.jobs import Jobs
 from garblegate.errors import SetupError, UpstreamUnavailable
 from garblegate.guard.examiner import Examiner
 from garblegate.guard.headers import for_backend
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
-from garblegate.proxy.driver import Driver
-from garblegate.proxy.jobs import Jobs
-from garblegate.proxy.server import open_upstreams
 
 LONGEST_UNKNOWN_WINDOW = 32768
 MARKS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}

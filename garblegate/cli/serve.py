@@ -5,10 +5,11 @@ import logging
 import signal
 import sys
 
+from garblegate.adapters.hosting import open_upstreams
 from garblegate.assembly import Assembly, assemble
 from garblegate.config import Settings
 from garblegate.errors import SetupError
-from garblegate.proxy.server import open_upstreams, serving
+from garblegate.proxy.server import serving
 
 log = logging.getLogger(__name__)
 

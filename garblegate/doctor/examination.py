@@ -62,6 +62,10 @@ class Examination:
         for seed, question in enumerate(OPEN_QUESTIONS):
             answer = await self._run(self._examiner.chat(_asking(question), OPEN_TOKENS, seed))
             fault = fault or self._fault_in(answer, "")
+        if self._chats and not fault:  # a sampler may stray once, but not twice in three
+            answers = [await self._run(self._examiner.chat(_asking(q), CHAT_TOKENS, seed=1)) for q, _ in TURNS]
+            wrong = [answer for answer, (_, word) in zip(answers, TURNS, strict=True) if not answer.has(word)]
+            fault = str(wrong[0]) if len(wrong) > 1 else ""
         return _judged("Sampled answers", fault, causes.COMPUTATION if self._chats else causes.TEMPLATE)
 
     async def _converse(self, examiner: Examiner) -> str:

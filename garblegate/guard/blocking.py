@@ -37,6 +37,11 @@ class Guard:
         self._held = ""
         self._cut: GarbledOutput | None = None
 
+    @property
+    def degraded(self) -> bool:
+        """Whether a detector has failed, or its job."""
+        return self._watch.degraded
+
     def feed(self, chunk: str) -> str:
         """Take the next chunk. Returns the text that is now safe to show, often none."""
         self._held += chunk

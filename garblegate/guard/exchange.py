@@ -38,6 +38,11 @@ class Exchange:
         self._settled = False
         """No further attempt is needed, or none could help."""
 
+    @property
+    def error(self) -> GarblegateError | None:
+        """What the client was sent in place of an answer, if that was garblegate's own error."""
+        return self._outlet.error
+
     def run(self) -> Steps[None]:
         return self._guard() if self.outcome.mode == "guard" else self._observe()
 

@@ -29,6 +29,7 @@ class Outlet:
         self._wrote = False
         self._wrote_at = 0.0
         self.started = False
+        self.error: GarblegateError | None = None
         self.ledger = Ledger(request.format, outcome)
         self._continued = ""
         self._opening = True
@@ -79,6 +80,7 @@ class Outlet:
         yield from self._reply(head.status, for_client(head.headers), body)
 
     def fail(self, error: GarblegateError) -> Steps[None]:
+        self.error = error
         error.details["attempts"] = [{"backend": a.backend, "outcome": a.outcome} for a in self._outcome.attempts]
         if self.started:
             yield self._format.error_frame(error, self._last)

@@ -2,8 +2,10 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Generator
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 from garblegate.detectors.api import Context, Detector, Finding, Job, Text
@@ -19,6 +21,9 @@ LONGEST_HOLD = 1024
 PROMPT_EVIDENCE = 65536  # of a longer prompt, detectors see both ends
 SUSPICIOUS = 0.25
 SUSPICIOUS_AT_REST = 0.1  # text that has not started, or has been stopped, needs more trust to flow
+SLOW_READ = 0.02  # seconds
+
+_named_as_slow: set[str] = set()
 
 Judging = Generator[Job, Any, None]
 
@@ -34,6 +39,7 @@ class Watch:
         self._sensitivity = panel.sensitivity
         self._text = Text()
         self._flowing = False
+        self._slow_reads: deque[str] = deque(maxlen=8)
         self._unread = ""
         self._detectors: list[Detector] = []
         if len(context.prompt) > PROMPT_EVIDENCE:
@@ -69,7 +75,10 @@ class Watch:
         findings: list[tuple[Finding, Detector]] = []
         for detector in self._detectors:
             try:
+                began = perf_counter()
                 found = detector.read(text)
+                if (seconds := perf_counter() - began) > SLOW_READ:
+                    self._note_slow(detector, seconds)
                 if isinstance(found, Job):
                     if text.suspicion * self._sensitivity >= 1:
                         continue
@@ -88,6 +97,17 @@ class Watch:
             raise _cut(findings, self._channel)
         self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
         self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
+
+    def _note_slow(self, detector: Detector, seconds: float) -> None:
+        """A busy machine can delay any one read, so it takes several in one text."""
+        self._slow_reads.append(name := plugin_name(detector))
+        if self._slow_reads.count(name) >= 3 and name not in _named_as_slow:
+            _named_as_slow.add(name)
+            log.warning(
+                "The detector %s took %.0f ms on a block, and holds up every stream. It should return a Job",
+                name,
+                seconds * 1000,
+            )
 
     def _report(self, detector: str) -> None:
         self.degraded = True

@@ -38,18 +38,24 @@ def openvino_folder(name: str, fault: Fault | None = None) -> Path:
     return cached(file, f"openvino {import_genai().__version__}", partial(_export, file))
 
 
-def trained_window(folder: Path) -> int:
+def trained_window(model: Path) -> int:
+    """From a GGUF file, or from a folder's `config.json`. Rope scaling that the publisher set counts."""
     try:
-        return int(json.loads((folder / "config.json").read_bytes())["max_position_embeddings"])
-    except (OSError, ValueError, KeyError) as error:
-        raise SetupError(f"{folder} needs a config.json that gives max_position_embeddings.") from error
+        if model.is_file():
+            fields = gguf.GGUFReader(model).fields
+            return int(fields[f"{fields['general.architecture'].contents()}.context_length"].contents())
+        config = json.loads((model / "config.json").read_bytes())
+        scaling = config.get("rope_scaling") or {}
+        scaled = scaling.get("original_max_position_embeddings", 0) * scaling.get("factor", 1)
+        return int(max(config["max_position_embeddings"], scaled if "yarn" in scaling.values() else 0))
+    except (OSError, ValueError, LookupError) as error:
+        raise SetupError(f"garblegate cannot load {model}: it is no GGUF, nor a folder with a config.json.") from error
 
 
 def _export(file: Path, folder: Path) -> None:
+    window = trained_window(file)
     copy = folder / "model.gguf"  # the export is written beside the file that is loaded
     try:
-        fields = gguf.GGUFReader(file).fields
-        window = fields[f"{fields['general.architecture'].contents()}.context_length"].contents()
         shutil.copyfile(file, copy)
         import_genai().LLMPipeline(str(copy), "CPU", enable_save_ov_model=True)
     except (ValueError, LookupError, RuntimeError) as error:

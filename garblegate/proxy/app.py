@@ -7,8 +7,10 @@ from contextlib import aclosing, suppress
 
 from aiohttp import web
 
-from garblegate.adapters.upstream import Call, Upstream
 from garblegate.config import ServerSettings
+from garblegate.drivers.asynchronous import Driver
+from garblegate.drivers.jobs import Jobs
+from garblegate.drivers.upstream import Call, Upstream
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
 from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
@@ -20,8 +22,6 @@ from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
 from garblegate.proxy.access import check_target
 from garblegate.proxy.body import read_body
-from garblegate.proxy.driver import CONNECTION_ERRORS, Driver, describe
-from garblegate.proxy.jobs import Jobs
 from garblegate.wire import FORMATS
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
@@ -49,9 +49,11 @@ class Proxy:
         wire = FORMATS.get(request.path) if request.method == "POST" else None
         try:
             self._admit(request)
+            if request.path == "/garblegate/live":
+                return web.Response(text="live")
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            return await _respond(request, self._guard(request, wire) if wire else self._pass_through(request))
+            return await _respond(request, await self._guard(request, wire) if wire else self._pass_through(request))
         except GarblegateError as error:
             document = wire.error_body(error) if wire else {"error": error.as_json()}
             return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE)
@@ -74,12 +76,7 @@ class Proxy:
     async def _guard(self, request: web.BaseRequest, wire: Format) -> Parts:
         headers, body = list(request.headers.items()), await read_body(request)
         exchange = Exchange(wire.read_request(request.rel_url.raw_path_qs, headers, body), self._policy)
-        try:
-            async with aclosing(Driver(exchange.run(), self._upstreams, self._jobs).run()) as parts:
-                async for part in parts:
-                    yield part
-        finally:
-            self._report(exchange.outcome)
+        return Driver(exchange.run(), self._upstreams, self._jobs).run(lambda: self._report(exchange.outcome))
 
     async def _pass_through(self, request: web.BaseRequest) -> Parts:
         backend = self._policy.backends[0]
@@ -88,13 +85,15 @@ class Proxy:
         try:
             call = Call(request.method, request.rel_url.raw_path_qs, headers, body, decompress=False)
             reply = await self._upstreams[name].open(call)
-        except CONNECTION_ERRORS as error:
-            raise UpstreamUnavailable(f"The back end {name} {describe(error)}.") from None
+        except Exception as error:
+            if reason := self._upstreams[name].explain(error):
+                raise UpstreamUnavailable(f"The back end {name} {reason}.") from None
+            raise
         try:
             yield Head(reply.head.status, end_to_end(reply.head.headers))
             while data := await reply.read():
                 yield data
-        except CONNECTION_ERRORS:
+        except Exception:
             yield Do.BREAK
         finally:
             reply.close()

@@ -5,22 +5,18 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from garblegate.adapters.remote import Remote
-from garblegate.adapters.upstream import Upstream
-from garblegate.config import ServerSettings, Settings
+from garblegate.config import ServerSettings
+from garblegate.drivers.upstream import Upstream
 from garblegate.errors import SetupError
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.proxy.app import Proxy
-
-if TYPE_CHECKING:
-    from garblegate.models.faults import Fault
 
 log = logging.getLogger(__name__)
 http_log = logging.getLogger(f"{__name__}.http")
@@ -34,18 +30,6 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 
 http_log.addFilter(_is_our_fault)
-
-
-def open_upstreams(settings: Settings) -> list[Upstream]:
-    return [Remote(one.url) if one.url is not None else embed(one.model or "") for one in settings.backends]
-
-
-def embed(model: str, fault: "Fault | None" = None) -> Upstream:
-    from garblegate.adapters.embedded import Embedded
-    from garblegate.adapters.openvino import OpenVinoModel
-    from garblegate.models.openvino import openvino_folder
-
-    return Embedded(OpenVinoModel(model, openvino_folder(model, fault)))
 
 
 def log_outcome(outcome: Outcome) -> None:

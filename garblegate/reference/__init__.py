@@ -1,5 +1,6 @@
 """The small reference model that scores text, loaded when it is first needed."""
 
+import atexit
 import logging
 import threading
 from functools import cache
@@ -26,7 +27,6 @@ class Reference:
         self._engine = engine
         self._scorer: Scorer | None = None
         self._lock = threading.Lock()
-        self._patient = True
 
     def load(self) -> bool:
         with self._lock:
@@ -44,22 +44,31 @@ class Reference:
         return self.state == "ready"
 
     def load_in_background(self) -> None:
-        """From now on, `score` does not wait for the model."""
         if self.state == "idle":
-            self.state, self._patient = "loading", False
+            self.state = "loading"
             log.info("Loading the reference model %s. Until it is ready, the fast detectors decide alone", self.model)
-            threading.Thread(target=self.load, name="garblegate-reference", daemon=True).start()
-
-    @property
-    def usable(self) -> bool:
-        return self.state == "ready" or (self._patient and self.state != "failed")
+            loading = threading.Thread(target=self.load, name="garblegate-reference", daemon=True)
+            loading.start()
+            atexit.register(loading.join, 5)  # Python may crash if it exits while an engine is being set up
 
     def score(self, passage: str, whole: bool) -> "Floats | None":
         """A row for each token but the first. See `Scorer.score`."""
-        if not (self.usable and self.load() and self._scorer):
+        if not (self.load() and self._scorer):
             return None
         with self._lock:
             return self._scorer.score(passage, whole)
+
+
+class Impatient(Reference):
+    """A view of a reference model that scores nothing until the model is ready, and never waits for it."""
+
+    def __init__(self, reference: Reference) -> None:
+        super().__init__(reference.model)
+        self._reference = reference
+
+    def score(self, passage: str, whole: bool) -> "Floats | None":
+        self._reference.load_in_background()
+        return self._reference.score(passage, whole) if self._reference.state == "ready" else None
 
 
 shared_reference = cache(Reference)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from garblegate.errors import SetupError
-from garblegate.reference import DEFAULT_REFERENCE, Reference
+from garblegate.reference import DEFAULT_REFERENCE, Impatient, Reference
 from garblegate.reference.scorer import Scorer, open_scorer
 from tests.support.runtimes import model_file
 from tests.support.texts import OTHER_PROSE, PROSE
@@ -59,9 +59,8 @@ def test_a_corrupt_model_fails_its_own_check():
 
 def test_nothing_waits_for_a_model_that_is_still_loading():
     reference = Reference()
-    reference.load_in_background()
-    assert reference.score(PROSE, True) is None
-    assert reference.load() and len(reference.score(PROSE, True)) > 40
+    assert Impatient(reference).score(PROSE, True) is None
+    assert reference.load() and len(Impatient(reference).score(PROSE, True)) > 40
 
 
 def test_the_default_detectors_meet_their_targets_on_the_samples():

@@ -93,4 +93,4 @@ def create_ollama_model(url, name, file, **parameters):
 
 def garblegate_serve(*options):
     port = free_port()
-    return running([sys.executable, "-m", "garblegate", "serve", "--port", port, *options], port, "/v1/models")
+    return running([sys.executable, "-m", "garblegate", "serve", "--port", port, *options], port, "/garblegate/live")

@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from garblegate.adapters.hosting import open_upstreams
 from garblegate.assembly import assemble
 from garblegate.config import Settings
-from garblegate.proxy.server import open_upstreams, serving
+from garblegate.proxy.server import serving
 
 
 def free_port():

@@ -1,19 +1,15 @@
 """Carries an `Exchange` on asyncio."""
 
 import asyncio
-import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any
 
-import aiohttp
-
-from garblegate.adapters.upstream import Call, Reply, Upstream
 from garblegate.detectors.api import Job
+from garblegate.drivers.jobs import Jobs
+from garblegate.drivers.upstream import Call, Reply, Upstream
 from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
-from garblegate.proxy.jobs import Jobs
 
 TICK_SECONDS = 1.0
-CONNECTION_ERRORS = (OSError, aiohttp.ClientError)
 
 
 class Driver:
@@ -25,10 +21,11 @@ class Driver:
         self._began = self._clock()
         self._next_tick = self._began + TICK_SECONDS
         self._opening: asyncio.Task[Reply] | None = None
+        self._upstream: Upstream | None = None
         self._reply: Reply | None = None
         self._result: Any = None
 
-    async def run(self) -> AsyncGenerator[Head | bytes | Do]:
+    async def run(self, on_end: Callable[[], object] = lambda: None) -> AsyncGenerator[Head | bytes | Do]:
         """Yields what is meant for the client. Closing it early stops the back end."""
         try:
             command = self._advance(None)
@@ -41,7 +38,8 @@ class Driver:
                     self._abort()
                 elif isinstance(command, Send):
                     call = Call(command.method, command.path, command.headers, command.body)
-                    self._opening = asyncio.create_task(self._upstreams[command.backend].open(call))
+                    self._upstream = self._upstreams[command.backend]
+                    self._opening = asyncio.create_task(self._upstream.open(call))
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
                 else:
@@ -50,6 +48,7 @@ class Driver:
         finally:
             self._abort()
             self._steps.close()
+            on_end()
 
     async def complete(self) -> Any:
         """Runs steps that have no client, and returns their result."""
@@ -76,28 +75,15 @@ class Driver:
                 while (command := self._advance(await read())) is Do.RECEIVE:
                     pass
                 return command
-        except CONNECTION_ERRORS as error:
-            if not timer.expired():
-                return self._advance(Failure(describe(error)))
-            self._next_tick = self._clock() + TICK_SECONDS
-            return self._advance(Tick(self._clock() - self._began))
+        except Exception as error:
+            if timer.expired():
+                self._next_tick = self._clock() + TICK_SECONDS
+                return self._advance(Tick(self._clock() - self._began))
+            if reason := self._upstream and self._upstream.explain(error):
+                return self._advance(Failure(reason))
+            raise
 
     def _abort(self) -> None:
         opening, self._opening, self._reply = self._opening, None, None
         if opening and not opening.cancel() and not opening.cancelled() and not opening.exception():
             opening.result().close()
-
-
-def describe(error: Exception) -> str:
-    """Completes "The back end ...". The library's own words may hold a URL with credentials."""
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "failed the TLS handshake"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "has a name that does not resolve"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return f"could not be reached ({os.strerror(error.errno) if error.errno else 'no connection'})"
-    if isinstance(error, TimeoutError):
-        return "did not accept a connection in time"
-    if isinstance(error, aiohttp.ClientResponseError):
-        return "did not answer in HTTP"
-    return "dropped the connection"

@@ -1,0 +1,1 @@
+"""Guards a model that runs in the caller's own process."""

@@ -1,0 +1,209 @@
+"""openvino-genai's `LLMPipeline`, guarded."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from garblegate.errors import ContextLengthExceeded, SetupError
+from garblegate.guard.blocking import Guard
+from garblegate.inprocess.loading import check_known_answers, on_first_sound_device
+from garblegate.inprocess.turns import Turns
+from garblegate.models.openvino import import_genai, trained_window
+from garblegate.sdk.iterators import OnOutcome, recorded
+from garblegate.wire.base import said_to_model
+from garblegate.wire.documents import Json
+
+
+def check_pipeline(pipeline: Any) -> None:
+    genai = import_genai()
+
+    def answer(request: Json) -> Json:
+        chat = "messages" in request
+        inputs = genai.ChatHistory(request["messages"]) if chat else [request["prompt"]]
+        config = pipeline.get_generation_config()
+        config.max_new_tokens, config.do_sample, config.apply_chat_template = request["max_tokens"], False, chat
+        result = pipeline.generate(inputs, config)
+        text, finish = result.texts[0], finish_of(result)
+        return {"choices": [{"message": {"content": text}, "text": text, "finish_reason": finish}]}
+
+    check_known_answers(answer)
+
+
+def finish_of(result: Any, index: int = 0) -> str:
+    return "length" if result.finish_reasons[index].name == "LENGTH" else "stop"
+
+
+def load_pipeline(
+    folder: Path, device: str = "CPU", fall_back: bool = True, check: bool = True, **properties: Any
+) -> Any:
+    genai, wanted = import_genai(), device
+
+    def load(device: str) -> Any:
+        try:
+            # Properties such as MAX_PROMPT_LEN belong to one device, and another would refuse them.
+            pipeline = genai.LLMPipeline(str(folder), device, **(properties if device == wanted else {}))
+        except RuntimeError as error:
+            raise SetupError(
+                f"OpenVINO cannot load the model on the {device}: {' '.join(str(error).split())}"
+            ) from error
+        if check:
+            check_pipeline(pipeline)
+        return pipeline
+
+    return on_first_sound_device(load, device, fall_back)
+
+
+def count_within(window: int, tokenizer: Any, prompt: str) -> int:
+    """The tokenizer silently stops at the window, so a count that reaches it may stand for any larger one."""
+    count: int = tokenizer.encode(prompt, add_special_tokens=False).input_ids.shape[1]
+    if count >= window:
+        raise ContextLengthExceeded(count if count > window else None, window)
+    return count
+
+
+class GuardedPipeline:
+    """Has the methods of `LLMPipeline`. `generate` is guarded, and returns what it would have."""
+
+    def __init__(
+        self,
+        pipeline: Any,
+        *,
+        model: str | Path | None = None,
+        window: int | None = None,
+        check: bool = True,
+        on_outcome: OnOutcome = None,
+        reference: bool | str = True,
+        sensitivity: float = 1.0,
+    ) -> None:
+        """A pipeline does not know its trained window, so give that, or the `model` file or folder that it loaded."""
+        if not window and model is None:
+            raise SetupError("An LLMPipeline does not know its window. Pass model=PATH, or window=TOKENS.")
+        self.pipeline = pipeline
+        self._window = window or trained_window(Path(model or ""))
+        self._genai, self._tokenizer = import_genai(), pipeline.get_tokenizer()
+        self._on_outcome, self._reference, self._sensitivity = on_outcome, reference, sensitivity
+        self._turns = Turns()
+        self._chat: list[Json] | None = None
+        if check:
+            check_pipeline(pipeline)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.pipeline, name)
+
+    def start_chat(self, system_message: str = "") -> None:
+        """The history is kept here, since the pipeline's own cannot drop an answer that was judged at its end."""
+        self._chat = [{"role": "system", "content": system_message}] if system_message else []
+
+    def finish_chat(self) -> None:
+        self._chat = None
+
+    def generate(self, inputs: Any, generation_config: Any = None, streamer: Any = None, **settings: Any) -> Any:
+        with self._turns.take():
+            config = self._genai.GenerationConfig(generation_config or self.pipeline.get_generation_config())
+            config.update_generation_config(**settings)
+            if self._chat is None or not isinstance(inputs, str):
+                result = self._generate([inputs] if isinstance(inputs, str) else inputs, config, streamer)
+            else:
+                chat = [*self._chat, {"role": "user", "content": inputs}]
+                result = self._generate(self._genai.ChatHistory(chat), config, streamer)
+                self._chat = [*chat, {"role": "assistant", "content": result.texts[0]}]
+        return result.texts[0] if isinstance(inputs, str) and len(result.texts) == 1 else result
+
+    __call__ = generate
+
+    def _generate(self, inputs: Any, config: Any, streamer: Any) -> Any:
+        prompts, counts = zip(*self._measure(inputs, config), strict=True)
+        config.max_new_tokens = min(config.max_new_tokens, config.max_length - max(counts), self._window - max(counts))
+        streams = len(prompts) == 1 and config.num_return_sequences == 1 and not config.is_beam_search()
+        with recorded(guard := self._guard(prompts[0]), self._on_outcome) as outcome:
+            if streams:
+                tap = _tap_class(self._genai)(self._tokenizer, guard, streamer)
+                result = self.pipeline.generate(inputs, config, tap)
+                tap.finish(finish_of(result))
+            else:
+                result = self.pipeline.generate(inputs, config, streamer)
+                texts = getattr(result, "texts", None) or self._tokenizer.decode(result.tokens)
+                for index, text in enumerate(texts):
+                    whole = self._guard(prompts[index // config.num_return_sequences])
+                    whole.feed(text)
+                    whole.finish(finish_of(result, index))
+            outcome.prompt_tokens = sum(counts)
+            outcome.completion_tokens = result.perf_metrics.get_num_generated_tokens()
+        return result
+
+    def _guard(self, prompt: str) -> Guard:
+        return Guard(prompt, reference=self._reference, sensitivity=self._sensitivity)
+
+    def _measure(self, inputs: Any, config: Any) -> list[tuple[str, int]]:
+        """What was said to the model in each prompt, and the prompt's tokens."""
+        tokenizer = self._tokenizer
+        if isinstance(inputs, self._genai.ChatHistory):
+            rendered = tokenizer.apply_chat_template(inputs, add_generation_prompt=True)
+            return [(said_to_model(inputs.get_messages()), count_within(self._window, tokenizer, rendered))]
+        if isinstance(inputs, list):
+            templated = config.apply_chat_template and tokenizer.chat_template
+            chats = ([{"role": "user", "content": text}] for text in inputs)
+            prompts = [tokenizer.apply_chat_template(chat, True) for chat in chats] if templated else inputs
+            counts = [count_within(self._window, tokenizer, prompt) for prompt in prompts]
+            return list(zip(inputs, counts, strict=True))
+        tokens = getattr(inputs, "input_ids", inputs)
+        if tokens.shape[1] >= self._window:
+            raise ContextLengthExceeded(tokens.shape[1], self._window)
+        return [(text, tokens.shape[1]) for text in tokenizer.decode(tokens)]
+
+
+@cache
+def _tap_class(genai: Any) -> Callable[..., Any]:
+    status = genai.StreamingStatus
+
+    class Tap(genai.StreamerBase):  # type: ignore[misc]
+        """Feeds the guard, and passes what is safe to the caller's streamer, as text or as tokens."""
+
+        def __init__(self, tokenizer: Any, guard: Guard, streamer: Any) -> None:
+            super().__init__()
+            self._guard, self._streamer = guard, streamer
+            self._pieces: list[str] = []
+            self._decoder = genai.TextStreamer(tokenizer, self._pieces.append)
+            self._held: deque[Any] = deque()
+            self._status = status.RUNNING
+            self._error: BaseException | None = None
+
+        def write(self, tokens: Any) -> Any:
+            try:
+                self._held.append(tokens)
+                self._decoder.write(tokens)
+                self._pass(self._guard.feed(self._take_text()))
+            except BaseException as error:  # it must not unwind through the runtime
+                self._error = error
+                return status.CANCEL  # unlike STOP, this drops the turn from the cache
+            return self._status
+
+        def end(self) -> None:
+            self._decoder.end()
+
+        def finish(self, reason: str) -> None:
+            if self._error:
+                raise self._error
+            reason = reason if self._status == status.RUNNING else "switch"
+            self._pass(self._guard.feed(self._take_text()) + self._guard.finish(reason), last=True)
+
+        def _take_text(self) -> str:
+            text = "".join(self._pieces)
+            self._pieces.clear()
+            return text
+
+        def _pass(self, safe: str, last: bool = False) -> None:
+            takes_tokens = isinstance(self._streamer, genai.StreamerBase)
+            # The latest tokens may hold text that the guard has not judged yet.
+            count = len(self._held) if last else max(len(self._held) - 4, 0) * bool(safe)
+            tokens = [self._held.popleft() for _ in range(count)]
+            for part in tokens if takes_tokens else [safe] * bool(safe and self._streamer):
+                if self._status == status.RUNNING:
+                    answer = self._streamer.write(part) if takes_tokens else self._streamer(part)
+                    self._status = answer if isinstance(answer, status) else status.STOP if answer else status.RUNNING
+            if last and takes_tokens:
+                self._streamer.end()
+
+    return Tap

@@ -1,0 +1,79 @@
+"""Guards any iterator of text."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, overload
+
+from garblegate.errors import GarbledOutput
+from garblegate.guard.blocking import Guard
+from garblegate.guard.outcome import AttemptRecord, Outcome
+from garblegate.guard.watch import DENSE_BLOCK
+
+OnOutcome = Callable[[Outcome], object] | None
+
+
+@overload
+def guarded(chunks: AsyncIterable[str], prompt: str = "", **options: Any) -> AsyncIterator[str]: ...
+@overload
+def guarded(chunks: Iterable[str], prompt: str = "", **options: Any) -> Iterator[str]: ...
+def guarded(chunks: Any, prompt: str = "", **options: Any) -> Any:
+    """Yields the text that is safe to show. On garbage it closes `chunks` and raises `GarbledOutput`.
+
+    The options are those of `Guard`, `on_outcome`, and `finish`: why the text ends, or a function that tells.
+    """
+    on_outcome, finish = options.pop("on_outcome", None), options.pop("finish", "stop")
+    wrap = _guard_async if isinstance(chunks, AsyncIterable) else _guard_sync
+    return wrap(chunks, lambda: Guard(prompt, **options), finish if callable(finish) else lambda: finish, on_outcome)
+
+
+def _guard_sync(
+    chunks: Any, make: Callable[[], Guard], finish: Callable[[], str], on_outcome: OnOutcome
+) -> Iterator[str]:
+    try:
+        with recorded(guard := make(), on_outcome):
+            yield from filter(None, map(guard.feed, filter(None, chunks)))
+            rest = guard.finish(finish())
+        yield from filter(None, [rest])
+    finally:
+        if hasattr(chunks, "close"):
+            chunks.close()
+
+
+async def _guard_async(
+    chunks: Any, make: Callable[[], Guard], finish: Callable[[], str], on_outcome: OnOutcome
+) -> AsyncIterator[str]:
+    try:
+        with recorded(guard := await asyncio.to_thread(make), on_outcome):
+            unfed, fed = "", 0
+            async for chunk in chunks:
+                # Only the end of a block can call for work, so the rest is not worth a trip to a thread.
+                if (fed + len(unfed := unfed + (chunk or ""))) // DENSE_BLOCK > fed // DENSE_BLOCK:
+                    safe, fed, unfed = await asyncio.to_thread(guard.feed, unfed), fed + len(unfed), ""
+                    if safe:
+                        yield safe
+            rest = await asyncio.to_thread(lambda: guard.feed(unfed) + guard.finish(finish()))
+        if rest:
+            yield rest
+    finally:
+        if hasattr(chunks, "aclose"):
+            await chunks.aclose()
+
+
+@contextmanager
+def recorded(guard: Guard, on_outcome: OnOutcome) -> Iterator[Outcome]:
+    """The outcome record of one text under one guard."""
+    outcome = Outcome(format="text", attempts=[record := AttemptRecord("local")])
+    try:
+        yield outcome
+        outcome.result = record.outcome = "served"
+    except GarbledOutput as cut:
+        outcome.result, record.outcome, record.reason, outcome.verdict = "cut", "cut", cut.code, cut
+        raise
+    except Exception as error:
+        outcome.result, record.outcome, record.reason = "failed", "failed", type(error).__name__
+        raise
+    finally:
+        outcome.degraded = guard.degraded
+        if on_outcome:
+            on_outcome(outcome)
