@@ -47,6 +47,11 @@ class ServerSettings(Section):
     port: int = Field(default=8484, ge=0, le=65535)
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
+    token: Annotated[SecretStr, Field(min_length=8)] | None = None
+    log_format: Literal["text", "json"] = "text"
+    outcome_log: Path | None = None
+    shutdown_timeout: Seconds = 30
+    shared_health: SecretStr | None = None
 
 
 class DetectorSettings(Section):

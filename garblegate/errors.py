@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from garblegate.guard.evidence import Evidence
+
 
 class GarblegateError(Exception):
     """The root of the tree. `type`, `code` and `message` are what a client reads."""
@@ -39,6 +41,7 @@ class GarbledOutput(GarblegateError):
         self.channel = channel
         self.cause = cause
         """Set when something other than the back end is the likely cause."""
+        self.evidence: Evidence | None = None
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {"detector": self.detector, "onset": self.onset, "channel": self.channel}

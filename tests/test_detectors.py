@@ -136,3 +136,7 @@ def test_sensitivity_moves_the_cut():
         return run(pieces(PROSE + " " + SENTENCE * 7), sensitivity=sensitivity)[1] is not None
 
     assert [is_cut(sensitivity) for sensitivity in (0.5, 2)] == [False, True]
+
+
+def test_a_flood_is_cut_under_the_smallest_token_limit():
+    assert verdict("....", finish="length") and not verdict("...", finish="stop")

@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
-import logging
 import re
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from garblegate.config import BackendSettings, load_settings
 from garblegate.errors import GarblegateError, SetupError
+from garblegate.proxy.logs import configure_logging
 
 app = typer.Typer(
     help="A good answer from your local LLM runtime, or an error that names the cause.",
@@ -44,6 +44,10 @@ def serve(
     host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
     port: Annotated[int | None, typer.Option(help="The port to listen on.  [default: 8484]")] = None,
     observe: Annotated[bool, typer.Option("--observe", help="Hold and cut nothing; only record verdicts.")] = False,
+    log_format: Annotated[str | None, typer.Option(metavar="text|json", help="How to write the log.")] = None,
+    outcome_log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append each request's outcome here.")
+    ] = None,
     reference: ReferenceModel = None,
     no_reference: NoReference = False,
     sensitivity: Sensitivity = None,
@@ -53,7 +57,12 @@ def serve(
 
     if upstream is not None and model is not None:
         raise SetupError("Give either --upstream URL or --model NAME, not both.")
-    overrides = {"server.host": host, "server.port": port, "policy.mode": "observe" if observe else None}
+    overrides: dict[str, Any] = {
+        "server.host": host,
+        "server.port": port,
+        "policy.mode": "observe" if observe else None,
+    }
+    overrides |= {"server.log_format": log_format, "server.outcome_log": outcome_log}
     settings = load_settings(config, overrides | _detector_overrides(reference, no_reference, sensitivity))
     if upstream is not None or model is not None:
         settings.backends = [BackendSettings(url=upstream, model=model)]
@@ -149,8 +158,7 @@ def _detector_overrides(reference: str | None, no_reference: bool, sensitivity: 
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("garblegate").setLevel(logging.INFO)
+    configure_logging()
     try:
         app(prog_name="garblegate")
     except (GarblegateError, OSError) as error:

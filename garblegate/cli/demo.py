@@ -10,15 +10,12 @@ from rich.text import Text
 
 from garblegate.adapters.hosting import embed
 from garblegate.adapters.remote import Remote
-from garblegate.adapters.runtime import Runtime
+from garblegate.assembly import assemble
 from garblegate.cli.terminal import printable
-from garblegate.config import BackendSettings, ServerSettings
-from garblegate.detectors.hooks import load_panel
+from garblegate.config import BackendSettings, load_settings
 from garblegate.drivers.upstream import Call, Upstream
 from garblegate.errors import SetupError, UpstreamUnavailable
-from garblegate.guard.backend import Backend
 from garblegate.guard.outcome import Outcome
-from garblegate.guard.policy import Policy
 from garblegate.models.faults import FAULTS
 from garblegate.models.store import DEFAULT_MODEL
 from garblegate.proxy.server import serving
@@ -51,12 +48,9 @@ def run(prompt: str, fault: str) -> None:
 
 async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Column, guarded: Column) -> None:
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-    policy = Policy(
-        [Backend(f"{state} model", runtime=Runtime()) for state in ("corrupt", "healthy")],
-        load_panel(),
-        health_checks=False,
-    )
-    async with serving(policy, [corrupt, healthy], ServerSettings(port=0), report=outcome.set_result) as url:
+    named = [BackendSettings(name=f"{state} model", model=DEFAULT_MODEL) for state in ("corrupt", "healthy")]
+    plain = {"server.port": 0, "detectors.reference": False, "policy.health_checks": False, "backends": named}
+    async with serving(assemble(load_settings(None, plain)), [corrupt, healthy], outcome.set_result) as url:
         await _ask(corrupt, prompt, direct)
         proxy = Remote(url)
         try:

@@ -33,7 +33,9 @@ class Charset:
     def read(self, text: Text) -> Finding | None:
         block, size = text.block, len(text.block)
         if text.finish == "length" and (blank := len(text.recent) - len(text.recent.rstrip())) >= BLANK_ENDING:
-            return Finding("whitespace_flood", "ran out of tokens in a flood of white space", text.end - blank)
+            return Finding(
+                "whitespace_flood", "ran out of tokens in a flood of white space", text.end - blank, exact=True
+            )
         findings = (
             self._broken.add(self._count_broken(block) / 8 - size / 640, text),
             self._mixed.add(self._count_glued_scripts(block) / 8 - size / 640, text),

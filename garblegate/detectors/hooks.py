@@ -110,5 +110,5 @@ def load_panel(
 
 def plugin_name(part: object) -> str:
     """What to call a plugin's detector, factory or check in a log."""
-    part = getattr(part, "func", part)
+    part = getattr(part, "func", part)  # through a partial
     return str(getattr(part, "name", None) or f"{part.__module__}.{getattr(part, '__qualname__', '?')}")

@@ -10,6 +10,8 @@ RULES = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…⠀") 
 CELL = re.compile(r"""(?i)\b(?:null|none|nil|nan|true|false|n/a|0x\w\w|0\.0f)\b|</?\w+/?>|&\w+;|["']\w?["']|\\\w+""")
 OLLAMA_GIVES_UP = 28  # it ends a stream without a word after about 31 equal tokens
 SHORT_ANSWER = 256
+NAN_MARKS = ".!?@"  # what NaN logits give: one token of the vocabulary, for ever
+ONLY_A_MARK = re.compile(rf"([{NAN_MARKS}])\1{{3,}}")
 STUTTER = re.compile(
     r"(?P<phrase>(?P<start>[^\W\d]{3,}(?: [^\W\d]+)*)(?: (?!(?P=start))[^\W\d]+)+[.,;] )(?P=phrase)+(?P=start)\.?"
 )
@@ -25,6 +27,8 @@ class Loop:
     def read(self, text: Text) -> Finding | None:
         if text.finish == "stop" and text.end < SHORT_ANSWER and (stutter := self._find_stutter(text.recent)):
             return stutter
+        if text.finish == "length" and text.end < SHORT_ANSWER and ONLY_A_MARK.fullmatch(text.recent):
+            return Finding("repetition_loop", f"repeats one character {text.end} times", onset=1, exact=True)
         if not self._period.follow(text.recent, text.block):
             return None
         period, repeated = self._period.length, self._period.repeated
@@ -66,31 +70,37 @@ def _from_a_word_start(unit: str) -> str:
 
 def _allowance(unit: str, opening: bool, finish: str | None) -> float:
     """How many repeated characters prove a loop that nobody asked for."""
-    period, wordy = len(unit), any(map(str.isalpha, CELL.sub("", _from_a_word_start(unit))))
-    if wordy:
+    period = len(unit)
+    if period == 1 and not unit.isalnum():
+        return _allowance_for_mark(unit, opening, finish)
+    if wordy := any(map(str.isalpha, CELL.sub("", _from_a_word_start(unit)))):
         density = len(unit.encode(errors="replace")) / period
         allowance = min(64 / density + 7 * period, 136 / density + 2 * period)
     elif period == 1:
-        allowance = 320 if unit in RULES else 256 if unit.isdigit() else 96
+        allowance = 256
     else:
         # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
         rows = 64 if "\n" in unit or "]" in unit else 16
         allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 320 + 24 * period
-    if finish == "stop" and period == 1 and not unit.isalnum() and unit not in RULES:
-        allowance = 64
     if finish == "broken" and period <= 8:
         return min(allowance, OLLAMA_GIVES_UP * period)
-    if (
-        finish in ("stop", "length") and opening and period == 1 and not unit.isdigit()
-    ):  # the whole answer is one character
-        if unit in RULES and unit != ".":
-            return 128 if finish == "stop" else 64
+    if opening and period == 1 and wordy and finish in ("stop", "length"):  # the whole answer is one letter
         return 28 if finish == "stop" else 10
-    if finish == "length" and period == 1 and (unit == "." or unit not in RULES) and not unit.isalnum():
-        return 16
     if finish == "length" and period <= 8:
         return allowance / (2 if wordy else 4)  # it ended only because it was stopped
     return allowance
+
+
+def _allowance_for_mark(mark: str, opening: bool, finish: str | None) -> float:
+    if finish == "broken":
+        return OLLAMA_GIVES_UP
+    if finish == "length":
+        return 64 if mark in RULES and mark != "." else 16
+    if opening and (mark in NAN_MARKS or (finish == "stop" and mark not in RULES)):
+        return 24
+    if mark in RULES:
+        return 128 if opening and finish == "stop" else 320
+    return 64 if finish == "stop" else 96
 
 
 @hookimpl

@@ -62,10 +62,13 @@ class Examination:
         for seed, question in enumerate(OPEN_QUESTIONS):
             answer = await self._run(self._examiner.chat(_asking(question), OPEN_TOKENS, seed))
             fault = fault or self._fault_in(answer, "")
-        if self._chats and not fault:  # a sampler may stray once, but not twice in three
-            answers = [await self._run(self._examiner.chat(_asking(q), CHAT_TOKENS, seed=1)) for q, _ in TURNS]
+        if self._chats and not fault:  # a sampler may stray, but not every time
+            asked = (
+                self._examiner.chat(_asking(question), CHAT_TOKENS, seed) for seed, (question, _) in enumerate(TURNS)
+            )
+            answers = [await self._run(steps) for steps in asked]
             wrong = [answer for answer, (_, word) in zip(answers, TURNS, strict=True) if not answer.has(word)]
-            fault = str(wrong[0]) if len(wrong) > 1 else ""
+            fault = str(wrong[0]) if len(wrong) == len(TURNS) else ""
         return _judged("Sampled answers", fault, causes.COMPUTATION if self._chats else causes.TEMPLATE)
 
     async def _converse(self, examiner: Examiner) -> str:

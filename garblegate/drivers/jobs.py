@@ -1,6 +1,7 @@
 """Runs detectors' slow work off the event loop, and skips it rather than keep a stream waiting."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -16,8 +17,18 @@ class Jobs:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(MOST_WAITING, "garblegate-job")
         self._waiting: set[Future[Any]] = set()
+        self.on_skip: Callable[[], object] = lambda: None
+
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
 
     async def run(self, job: Job) -> Any:
+        if (result := await self._run(job)) is None:
+            self.on_skip()
+        return result
+
+    async def _run(self, job: Job) -> Any:
         if len(self._waiting) >= (MOST_WAITING if job.urgent else MOST_WAITING_ROUTINE):
             return None
         work = self._threads.submit(run_job, job)

@@ -1,5 +1,7 @@
 """One try on one back end: reads its reply, and passes on what is safe."""
 
+from time import monotonic
+
 from garblegate.errors import CoverageDegraded, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
@@ -38,11 +40,12 @@ class Attempt:
         try:
             return (yield from self._run())
         except BaseException:
-            self._outcome.wasted_tokens += self._gate.pieces - (self._outlet.ledger.tokens - shown_before)
+            if self._outcome.result == "abandoned":
+                self._outcome.wasted_tokens += self._gate.pieces - (self._outlet.ledger.tokens - shown_before)
             raise
         finally:
             backend.streams -= 1
-            self._outcome.degraded |= self._gate.degraded
+            self._gate.report_to(self._outcome)
 
     def _run(self) -> Steps[WholeReply | None]:
         yield self._dispatch.as_send()
@@ -77,7 +80,7 @@ class Attempt:
 
     def _pass_stream(self) -> Steps[None]:
         gate, decode, split = self._gate, self._request.format.decode, self._splitter.feed
-        named = False
+        named, waiting_since = False, 0.0
         while True:
             event = yield Do.RECEIVE
             if type(event) is not bytes:
@@ -86,9 +89,14 @@ class Attempt:
             for raw in (frames := iter(split(event))):
                 frame = decode(raw)
                 named = named or self._note_model(frame)
+                if not waiting_since and frame.texts:
+                    waiting_since = monotonic()
+                    self._outlet.first_token_at = self._outlet.first_token_at or waiting_since
                 if gate.admit(frame):
                     yield from self._judge()
-                    yield from self._outlet.release(gate.take(), gate.whole)
+                    if safe := gate.take():
+                        yield from self._outlet.release(safe, gate.whole, waiting_since)
+                        waiting_since = 0.0
                     if gate.whole:
                         self._trailer = b"".join(frames) + self._splitter.drain()
                         return (yield from self._outlet.complete())

@@ -55,6 +55,9 @@ class Backend:
         health = self.known_health(self.model_for(requested))
         return not (health and health.out)
 
+    def count_out(self) -> int:
+        return sum(health.out for health in self.health.values())
+
     def note_unreachable(self) -> None:
         """It may come back as another program, or with another window."""
         self.runtime, self.reachable, self.retry_at = self._configured_runtime, False, 0

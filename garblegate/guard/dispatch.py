@@ -42,6 +42,7 @@ class Dispatch:
         self.translate: Callable[[Frame], list[Json]] | None = None
         self.truncated = ""
         self.degraded = False
+        self.failed: list[str] = []
         self.own_prompt_tokens: int | None = None
         self._request = request
         self._policy = policy
@@ -99,6 +100,7 @@ class Dispatch:
             raise
         except Exception:
             self.degraded = True
+            self.failed.append(plugin_name(check))
             log.exception("The preflight check %s failed, and the request goes on without it", plugin_name(check))
 
     def _continue(self, ledger: Ledger) -> Steps[None]:

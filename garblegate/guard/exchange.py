@@ -96,7 +96,7 @@ class Exchange:
             yield from dispatch.prepare(self._outlet.ledger, afresh)
             yield from self._attempt(dispatch, record)
         except GarbledOutput as cut:
-            record.outcome, record.reason = "cut", cut.code
+            record.outcome, record.reason, record.verdict = "cut", cut.code, cut.with_traceback(None)
             self._note_cut(cut, dispatch, shown_before, afresh)
         except UpstreamUnavailable as failure:
             record.outcome, record.reason = "failed", failure.message
@@ -107,6 +107,7 @@ class Exchange:
         except GarblegateError as error:
             record.outcome, record.reason, self._error, self._settled = "refused", error.code, error, True
         self.outcome.degraded |= dispatch.degraded
+        self.outcome.plugin_errors += dispatch.failed
         self._settled |= self._outlet.ledger.answer_shown and not self._can_continue()
         yield Do.ABORT
 
@@ -116,8 +117,7 @@ class Exchange:
         if refusal := (yield from attempt.run()):
             self._note_refusal(refusal, dispatch.backend, record)
             return
-        record.outcome, self._settled = "served", True
-        self.outcome.result = "served" if len(self.outcome.attempts) == 1 else "rescued"
+        self._settled = True
         if health := dispatch.backend.known_health(dispatch.model):
             health.note_answer()
         yield from attempt.pass_trailer()
@@ -128,6 +128,12 @@ class Exchange:
         return self._policy.continuation and possible and self._outlet.ledger.content is not None
 
     def _note_cut(self, cut: GarbledOutput, dispatch: Dispatch, shown_before: int, afresh: bool) -> None:
+        cut.__context__ = None  # the record outlives the attempt, and must not keep its frames alive
+        if evidence := cut.evidence:
+            evidence.start += shown_before * (cut.channel == "content")
+            evidence.released = (
+                self._outlet.ledger.characters if cut.channel == "content" else evidence.released * self._outlet.started
+            )
         if cut.channel == "content":
             cut.onset += shown_before
             shown = self._outlet.ledger.characters

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from garblegate.detectors.hooks import Panel
 from garblegate.errors import UpstreamUnavailable
+from garblegate.guard.outcome import Outcome
 from garblegate.guard.watch import Judging, Watch
 from garblegate.wire.base import Channel, Frame, Request
 from garblegate.wire.escapes import Unescaper
@@ -33,6 +34,10 @@ class Gate:
     @property
     def degraded(self) -> bool:
         return any(watch.degraded for watch in self._watches.values())
+
+    def report_to(self, outcome: Outcome) -> None:
+        outcome.degraded |= self.degraded
+        outcome.plugin_errors += [name for watch in self._watches.values() for name in watch.failed]
 
     def admit(self, frame: Frame) -> bool:
         marks = []

@@ -58,6 +58,9 @@ class Health:
         self.out = self._unchecked_cuts >= STRIKES  # only until the check, which is overdue
         self.check_at = self.check_at or time.monotonic() + CHECK_DELAY
 
+    def check_now(self) -> None:
+        self.check_at = time.monotonic()
+
     def take_out(self) -> None:
         self.out, self.check_at = True, time.monotonic() + self._back_off
         self._back_off = min(2 * self._back_off, LONGEST_BACK_OFF)

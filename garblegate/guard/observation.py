@@ -32,6 +32,9 @@ class Observation:
                 yield Do.BREAK
             else:
                 yield from self._outlet.fail(UpstreamUnavailable(f"The back end {record.backend} {failure}."))
+        finally:
+            if self._gate:
+                self._gate.report_to(self._outcome)
         yield Do.ABORT
 
     def _pass(self, head: Head) -> Steps[None]:
@@ -50,9 +53,9 @@ class Observation:
                     if gate and gate.admit(decode(raw)):
                         yield from gate.judge()
                         gate.take()
-                        self._outcome.degraded |= gate.degraded
             except GarbledOutput as verdict:
-                self._outcome.verdict, gate = verdict, None
+                self._outcome.verdict = record.verdict = verdict.with_traceback(None)
+                gate = None
             except UpstreamUnavailable as failure:
                 self._outcome.result, record.outcome, record.reason, gate = "failed", "failed", failure.message, None
             if not data:

@@ -1,10 +1,13 @@
 """The record of what became of one request."""
 
 import secrets
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
 
 from garblegate.errors import GarbledOutput
+
+Result = Literal["served", "rescued", "cut", "refused", "failed", "abandoned"]
+RESULTS: tuple[Result, ...] = get_args(Result)
 
 
 @dataclass(slots=True)
@@ -12,12 +15,13 @@ class AttemptRecord:
     backend: str
     outcome: Literal["served", "cut", "failed", "refused", "overflow", "skipped", "abandoned"] = "abandoned"
     reason: str = ""
+    verdict: GarbledOutput | None = None
 
 
 @dataclass(slots=True)
 class Outcome:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    result: Literal["served", "rescued", "cut", "refused", "failed", "abandoned"] = "abandoned"
+    result: Result = "abandoned"
     mode: str = "guard"
     format: str = ""
     model: str = ""
@@ -35,3 +39,13 @@ class Outcome:
     """What the runtime dropped of the prompt: "old turns", or "as requested"."""
     degraded: bool = False
     """A detector failed or was skipped, so some text was judged by fewer than all."""
+    plugin_errors: list[str] = field(default_factory=list)
+    first_token_delay: float | None = None
+    """Seconds from the first token received to the first shown, for a stream."""
+    longest_hold: float = 0
+
+    def as_json(self) -> dict[str, Any]:
+        """It has none of the prompt's text or the answer's."""
+        attempts = [{"backend": one.backend, "outcome": one.outcome, "reason": one.reason} for one in self.attempts]
+        plain = {about.name: getattr(self, about.name) for about in fields(self)}
+        return plain | {"attempts": attempts, "verdict": self.verdict and self.verdict.as_json()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 from urllib.parse import quote
 
 from garblegate.errors import GarbledOutput, GarblegateError, UpstreamUnavailable
@@ -28,6 +29,7 @@ class Outlet:
         self._last: Json | None = None
         self._wrote = False
         self._wrote_at = 0.0
+        self.first_token_at = 0.0
         self.started = False
         self.error: GarblegateError | None = None
         self.ledger = Ledger(request.format, outcome)
@@ -51,14 +53,15 @@ class Outlet:
     def open_untouched(self, head: Head) -> Head:
         return self._head(head.status, for_client(head.headers))
 
-    def release(self, frames: list[Frame], last: bool) -> Steps[None]:
-        if not frames:
-            return
+    def release(self, frames: list[Frame], last: bool, waiting_since: float) -> Steps[None]:
+        if waiting_since and self._request.stream:
+            self._note_hold(waiting_since)
         try:
             data = self._encode(frames, last) if self._request.stream else self._assemble(frames)
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
         if data:
+            self._note_served(last)
             yield from self._write(data)
 
     def complete(self) -> Steps[None]:
@@ -70,10 +73,12 @@ class Outlet:
             self.ledger.settle(reply)
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
+        self._note_served(True)
         yield from self._reply(200, for_client(self._upstream_headers, JSON_TYPE), dump(reply))
 
     def relay(self, head: Head, body: bytes, frame: Frame | None = None) -> Steps[None]:
         """Pass on a back end's whole reply as it came."""
+        self._note_served(frame is not None)
         if frame and frame.data:
             with suppress(*MALFORMED):
                 self.ledger.settle(frame.data)
@@ -100,6 +105,18 @@ class Outlet:
             self._wrote, self._wrote_at = False, now
         elif self._request.stream and comment and now - self._wrote_at >= self._keep_alive:
             yield from self._write(comment)
+
+    def _note_served(self, whole: bool) -> None:
+        """Before the last bytes go, because a client that has them may hang up at once."""
+        if whole:
+            self._outcome.attempts[-1].outcome = "served"
+            self._outcome.result = "served" if len(self._outcome.attempts) == 1 else "rescued"
+
+    def _note_hold(self, since: float) -> None:
+        outcome, now = self._outcome, monotonic()
+        outcome.longest_hold = max(outcome.longest_hold, now - since)
+        if outcome.first_token_delay is None:
+            outcome.first_token_delay = now - self.first_token_at
 
     def _assemble(self, frames: list[Frame]) -> bytes:
         for document in self._documents_of(frames):

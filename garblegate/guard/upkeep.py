@@ -49,7 +49,8 @@ def _survey(link: Link) -> Steps[None]:
     for model, load_options in (loaded or {}).items():
         if not backend.known_health(model):
             health = backend.health_of(model)
-            health.load_options, health.check_at = load_options, time.monotonic()
+            health.load_options = load_options
+            health.check_now()
 
 
 def examine(link: Link, health: Health, policy: Policy) -> Steps[bool]:

@@ -11,6 +11,7 @@ from typing import Any
 from garblegate.detectors.api import Context, Detector, Finding, Job, Text
 from garblegate.detectors.hooks import Panel, plugin_name
 from garblegate.errors import GarbledOutput
+from garblegate.guard.evidence import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ LONGEST_HOLD = 1024
 PROMPT_EVIDENCE = 65536  # of a longer prompt, detectors see both ends
 SUSPICIOUS = 0.25
 SUSPICIOUS_AT_REST = 0.1  # text that has not started, or has been stopped, needs more trust to flow
+TRAIL, PROMPT_KEPT = 128, 4096  # the blocks and the characters of prompt that a cut keeps as evidence
 SLOW_READ = 0.02  # seconds
 
 _named_as_slow: set[str] = set()
@@ -35,10 +37,13 @@ class Watch:
         self.length = 0
         self.safe = 0
         self.degraded = panel.incomplete
+        self.failed: list[str] = []
         self._channel = context.channel
         self._sensitivity = panel.sensitivity
         self._text = Text()
         self._flowing = False
+        self._prompt = context.prompt[-PROMPT_KEPT:]
+        self._trail: deque[tuple[int, list[tuple[Finding, Detector]]]] = deque(maxlen=TRAIL)
         self._slow_reads: deque[str] = deque(maxlen=8)
         self._unread = ""
         self._detectors: list[Detector] = []
@@ -92,11 +97,23 @@ class Watch:
             except Exception:
                 self._detectors = [other for other in self._detectors if other is not detector]
                 self._report(plugin_name(detector))
+        self._trail.append((text.end, findings))
         suspicion = text.suspicion * self._sensitivity
         if suspicion >= 1:
-            raise _cut(findings, self._channel)
+            raise self._with_evidence(_cut(findings, self._channel))
         self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
         self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
+
+    def _with_evidence(self, cut: GarbledOutput) -> GarbledOutput:
+        text = self._text
+        scores = [
+            (end, {plugin_name(by): min(found.strength, 99) for found, by in findings}) for end, findings in self._trail
+        ]
+        recent = text.recent[-TRAIL * BLOCK :]
+        cut.evidence = Evidence(
+            self._prompt, recent, text.end - len(recent), self.safe, text.finish, scores, 1 / self._sensitivity
+        )
+        return cut
 
     def _note_slow(self, detector: Detector, seconds: float) -> None:
         """A busy machine can delay any one read, so it takes several in one text."""
@@ -111,6 +128,7 @@ class Watch:
 
     def _report(self, detector: str) -> None:
         self.degraded = True
+        self.failed.append(detector)
         log.exception("The detector %s failed, and sits out the rest of this text", detector)
 
 

@@ -101,7 +101,7 @@ class GuardedPipeline:
 
     def generate(self, inputs: Any, generation_config: Any = None, streamer: Any = None, **settings: Any) -> Any:
         with self._turns.take():
-            config = self._genai.GenerationConfig(generation_config or self.pipeline.get_generation_config())
+            config = self._copy_config(generation_config or self.pipeline.get_generation_config())
             config.update_generation_config(**settings)
             if self._chat is None or not isinstance(inputs, str):
                 result = self._generate([inputs] if isinstance(inputs, str) else inputs, config, streamer)
@@ -132,6 +132,14 @@ class GuardedPipeline:
             outcome.prompt_tokens = sum(counts)
             outcome.completion_tokens = result.perf_metrics.get_num_generated_tokens()
         return result
+
+    def _copy_config(self, config: Any) -> Any:
+        """The library has no way to copy one, and the caller's own must not change."""
+        copy = self._genai.GenerationConfig()
+        for name, member in vars(type(config)).items():
+            if isinstance(member, property) and member.fset:
+                setattr(copy, name, getattr(config, name))
+        return copy
 
     def _guard(self, prompt: str) -> Guard:
         return Guard(prompt, reference=self._reference, sensitivity=self._sensitivity)

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 
 from aiohttp import web
 
-from garblegate.config import ServerSettings
+from garblegate.assembly import Assembly
 from garblegate.drivers.asynchronous import Driver
 from garblegate.drivers.jobs import Jobs
 from garblegate.drivers.upstream import Call, Upstream
@@ -18,10 +18,12 @@ from garblegate.guard.headers import end_to_end, is_foreign_page, with_credentia
 from garblegate.guard.health import LONGEST_BACK_OFF
 from garblegate.guard.messages import Do, Head
 from garblegate.guard.outcome import Outcome
-from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
 from garblegate.proxy.access import check_target
 from garblegate.proxy.body import read_body
+from garblegate.proxy.console import Console
+from garblegate.proxy.history import History
+from garblegate.proxy.metrics import Metrics
 from garblegate.wire import FORMATS
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
@@ -32,31 +34,34 @@ Parts = AsyncGenerator[Head | bytes | Do]
 
 
 class Proxy:
-    def __init__(
-        self,
-        policy: Policy,
-        upstreams: Mapping[str, Upstream],
-        server: ServerSettings,
-        report: Callable[[Outcome], None],
-    ) -> None:
-        self._policy = policy
+    def __init__(self, assembly: Assembly, upstreams: Mapping[str, Upstream]) -> None:
+        self._policy = assembly.policy
+        self._server = assembly.settings.server
         self._upstreams = upstreams
-        self._server = server
-        self._report = report
         self._jobs = Jobs()
+        history, metrics = History(), Metrics(self._policy, self._jobs)
+        self.console = Console(assembly, history, metrics)
+        self.listeners: list[Callable[[Outcome], None]] = [history.record, metrics.record]
+        self.running = 0
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         wire = FORMATS.get(request.path) if request.method == "POST" else None
+        self.running += 1
         try:
-            self._admit(request)
-            if request.path == "/garblegate/live":
-                return web.Response(text="live")
+            if request.path in ("/garblegate/live", "/garblegate/ready"):  # a balancer may call these by any name
+                return self.console.handle(request)
+            check_target(request, self._server.allowed_hosts)
+            if not wire and request.path.split("/")[1] == "garblegate":
+                return self.console.handle(request)
+            if self._policy.backends[0].in_process and is_foreign_page(list(request.headers.items()), self._policy):
+                raise InvalidRequest("origin_not_allowed", "To call from this page, add it to allowed_origins.", 403)
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             return await _respond(request, await self._guard(request, wire) if wire else self._pass_through(request))
         except GarblegateError as error:
-            document = wire.error_body(error) if wire else {"error": error.as_json()}
-            return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE)
+            return self._refuse(error, wire)
+        finally:
+            self.running -= 1
 
     async def keep_tending(self, backend: Backend) -> None:
         while True:
@@ -68,10 +73,17 @@ class Proxy:
                 await asyncio.sleep(LONGEST_BACK_OFF)
             await asyncio.sleep(0.25)
 
-    def _admit(self, request: web.BaseRequest) -> None:
-        check_target(request, self._server.allowed_hosts)
-        if self._policy.backends[0].in_process and is_foreign_page(list(request.headers.items()), self._policy):
-            raise InvalidRequest("origin_not_allowed", "To call from this page, add it to allowed_origins.", 403)
+    def _report(self, outcome: Outcome) -> None:
+        for listener in self.listeners:
+            listener(outcome)
+
+    def _refuse(self, error: GarblegateError, wire: Format | None) -> web.Response:
+        headers = {"WWW-Authenticate": 'Basic realm="garblegate"'} if error.status == 401 else {}
+        if wire:
+            self._report(outcome := Outcome(result="refused", format=wire.name))
+            headers["x-garblegate-request-id"] = outcome.id
+        document = wire.error_body(error) if wire else {"error": error.as_json()}
+        return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE, headers=headers)
 
     async def _guard(self, request: web.BaseRequest, wire: Format) -> Parts:
         headers, body = list(request.headers.items()), await read_body(request)

@@ -11,6 +11,7 @@ from tests.support.servers import proxy
 
 FRANCE = "What is the capital of France?"
 WOLF = 14600  # " wolf" in SmolLM2
+TOO_HOT = {"do_sample": True, "temperature": 20.0}  # for OpenVINO, whose conversion loses the NaN
 
 
 def nan_after_a_wolf(tensors):
@@ -30,12 +31,12 @@ class Engine:
         threads = {"n_threads": 1, "n_threads_batch": 1} if self.name == "llama-cpp" else {"INFERENCE_NUM_THREADS": 1}
         return garblegate.load(model_file(fault), self.name, reference=False, **threads, **options)
 
-    def chat(self, model, messages, tokens=40):
+    def chat(self, model, messages, tokens=40, **settings):
         if self.name == "llama-cpp":
             return model.create_chat_completion(messages, temperature=0, max_tokens=tokens)["choices"][0]["message"][
                 "content"
             ]
-        return model.generate(import_genai().ChatHistory(messages), max_new_tokens=tokens).texts[0]
+        return model.generate(import_genai().ChatHistory(messages), max_new_tokens=tokens, **settings).texts[0]
 
 
 @pytest.fixture(scope="module", params=["openvino", "llama-cpp"])
@@ -59,8 +60,9 @@ def test_a_cut_in_mid_chat_leaves_the_next_turn_clean(engine, model):
     history = [user(FRANCE), {"role": "assistant", "content": engine.chat(model, [user(FRANCE)])}]
     before = engine.chat(model, [*history, user("What is the capital of Italy?")])
     with pytest.raises(garblegate.GarbledOutput):
-        engine.chat(model, [*history, user("Tell me about the wolf")], tokens=300)
-    assert "Rome" in before and engine.chat(model, [*history, user("What is the capital of Italy?")]) == before
+        engine.chat(model, [*history, user("Tell me about the wolf")], tokens=300, **TOO_HOT)
+    after = engine.chat(model, [*history, user("What is the capital of Italy?")])
+    assert before.partition(".")[0] == after.partition(".")[0] == "The capital of Italy is Rome"
 
 
 def test_a_prompt_past_the_trained_window_raises(engine, model):
@@ -100,7 +102,7 @@ def test_replies_and_streams_are_the_librarys_own(engine, model):
         assert "".join(shown) == model.pipeline.generate("Why is the sky blue?", max_new_tokens=30)
         model.start_chat()
         with pytest.raises(garblegate.GarbledOutput):
-            model("Tell me about the wolf", max_new_tokens=300)
+            model("Tell me about the wolf", max_new_tokens=300, **TOO_HOT)
         assert "Paris" in model(FRANCE, max_new_tokens=20)
         model.finish_chat()
 

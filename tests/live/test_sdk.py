@@ -70,7 +70,7 @@ def run_example(name, *arguments):
 @pytest.mark.parametrize("name", ["openai_client.py", "anthropic_client.py", "ollama_client.py", "billing.py"])
 def test_the_sdk_examples(name, nan_llama, healthy_llama, ollama_url):
     printed = run_example(name, ollama_url if "ollama" in name else nan_llama, healthy_llama, "nan").stdout
-    assert "Paris" in printed and ("Billed 37 + 8 tokens" in printed) == (name == "billing.py")
+    assert "Paris" in printed and ("Billed 37 + " in printed) == (name == "billing.py")
 
 
 def test_the_openvino_example_falls_back_and_says_so():

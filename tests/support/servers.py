@@ -62,7 +62,7 @@ class Streaming:
 def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
     """Each back end is a URL, or its settings."""
     settings = Settings(
-        server={"port": 0, **(server or {})},
+        server={"port": 0, "shutdown_timeout": 1, **(server or {})},
         backends=[
             {"name": f"b{n}", **(one if isinstance(one, dict) else {"url": one})} for n, one in enumerate(backends)
         ],
@@ -70,4 +70,4 @@ def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
         policy={"health_checks": False, **policy},
     )
     report = (outcomes if outcomes is not None else []).append
-    return serving(assemble(settings).policy, open_upstreams(settings), settings.server, report)
+    return serving(assemble(settings), open_upstreams(settings), report)

@@ -1,0 +1,45 @@
+"""Speed, on Linux and on loopback. nginx and litellm are measured if they are on PATH.
+
+python -m benchmarks [proxies] [formats] [scaling] [feed] [transport] [cli] [in-process] [real]
+"""
+
+import asyncio
+import itertools
+import os
+import sys
+
+import aiohttp
+import uvloop
+
+from benchmarks import interfaces, proxies, real
+from benchmarks.backend import runtime
+from benchmarks.subjects import CORES
+from tests.support.servers import mock
+
+
+async def on_a_thread(rows):
+    while row := await asyncio.to_thread(next, rows, None):
+        yield row
+
+
+async def main(chosen):
+    async with mock(runtime) as upstream, aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+        parts = {
+            "proxies": proxies.side_by_side(http, upstream),
+            "formats": proxies.formats(http, upstream),
+            "scaling": proxies.scaling(http, upstream),
+            "feed": on_a_thread(interfaces.feeding()),
+            "transport": on_a_thread(interfaces.transport(upstream)),
+            "cli": on_a_thread(interfaces.command_line()),
+            "in-process": on_a_thread(interfaces.in_process()),
+            "real": on_a_thread(itertools.chain(real.overhead(), real.tokens_lost())),
+        }
+        for name in chosen or parts:
+            print(f"\n{name}")
+            async for label, figures in parts[name]:
+                print(f"  {label:38} {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    os.sched_setaffinity(0, CORES[:1])
+    uvloop.run(main(sys.argv[1:]))

@@ -1,0 +1,195 @@
+"""Tries to break the proxy, with default settings, on loopback. Seeded, and bounded in count and time.
+
+python -m benchmarks.endurance [STREAMS [REQUESTS]]
+"""
+
+import asyncio
+import json
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+import aiohttp
+import psutil
+from aiohttp import web
+
+from benchmarks.backend import passage
+from garblegate.evaluation.rows import read_rows
+from tests.support import chat
+from tests.support.runtimes import garblegate_serve
+from tests.support.servers import free_port
+
+SAMPLES = Path(__file__).parent.parent / "tests/samples"
+SALADS = [row for row in read_rows(SAMPLES / "injected.jsonl") if row.kind != "nan"]
+BEHAVIOURS = {"well": 70, "flood": 4, "late loop": 4, "salad": 4, "die": 4, "half a frame": 4, "500": 4, "stall": 1}
+CLIENTS = {"streams": 55, "waits": 30, "leaves": 10, "reads slowly": 5}
+STALL = 4  # seconds, in place of the default 120, which is the one setting that is changed
+LONGEST_REQUEST = 180
+
+
+def answer_to(number):
+    return f"Answer {number}. {passage(number, 40 + number % 200)}"
+
+
+def behaviour_of(number, backend):
+    return random.Random(f"{number} {backend}").choices(list(BEHAVIOURS), list(BEHAVIOURS.values()))[0]
+
+
+class Backend:
+    def __init__(self, name):
+        self.name, self.port, self.runner = name, free_port(), None
+
+    async def up(self):
+        self.runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.01)
+        await self.runner.setup()
+        await web.TCPSite(self.runner, "127.0.0.1", self.port, backlog=4096).start()
+
+    async def down(self):
+        await self.runner.cleanup()
+
+    async def handle(self, request):
+        if request.path != "/v1/chat/completions":
+            return web.Response(status=404)
+        asked = await request.json()
+        if "user" not in asked:  # a known-answer check
+            return web.json_response({"choices": [{"message": {"content": "Paris, and Rome."}}]})
+        number = int(asked["user"])
+        behaviour, good = behaviour_of(number, self.name), answer_to(number)
+        if behaviour == "500":
+            return web.Response(status=500)
+        garbage = {"flood": "@" * 600, "late loop": good + " and so" * 150, "salad": SALADS[number % len(SALADS)].text}
+        frames = chat.stream(garbage.get(behaviour, good), "length" if behaviour in garbage else "stop")
+        if behaviour in ("die", "half a frame", "stall"):
+            frames = [*frames[: len(frames) // 2], frames[1][:30] * (behaviour == "half a frame")]
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for start in range(0, len(frames), 16):
+                await response.write(b"".join(frames[start : start + 16]))
+                await asyncio.sleep(0.02)
+            if behaviour == "stall":
+                await asyncio.sleep(LONGEST_REQUEST)
+            if behaviour == "die":
+                request.transport.abort()
+        return response
+
+
+async def ask(http, url, number):
+    """How the request ended: a word for each allowed way, and a sentence that starts with VIOLATION for any other."""
+    client = random.Random(number).choices(list(CLIENTS), list(CLIENTS.values()))[0]
+    request, body, broken = (
+        chat.request(f"Tell me more, {'please ' * (number % 7)}.", user=str(number), stream=client != "waits"),
+        b"",
+        False,
+    )
+    async with http.post(url + "/v1/chat/completions", json=request) as response:
+        try:
+            async for data in response.content.iter_chunked(2048):
+                body += data
+                if client == "leaves":
+                    response.close()
+                    return "left"
+                await asyncio.sleep(0.1 * (client == "reads slowly"))
+        except aiohttp.ClientPayloadError:
+            broken = True
+    if response.status != 200 or broken:
+        return "error" if response.status >= 500 or broken else f"VIOLATION: HTTP {response.status}"
+    if client != "waits" and not body.endswith(chat.DONE):
+        return "VIOLATION: a stream ended cleanly, without its end"
+    text = json.loads(body)["choices"][0]["message"]["content"] if client == "waits" else chat.shown(body)
+    if text == SALADS[number % len(SALADS)].text:
+        return "salad passed"
+    return "answered" if text == answer_to(number) else f"VIOLATION: the wrong text passed, {text[-40:]!r}"
+
+
+async def endure(streams, requests):
+    backends, endings, numbers = [Backend("first"), Backend("second")], Counter(), iter(range(requests))
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "settings.toml").write_text(f"[policy]\nstall = {STALL}")
+        for backend in backends:
+            await backend.up()
+            stack.push_async_callback(backend.down)
+        first, second = (f"http://127.0.0.1:{backend.port}" for backend in backends)
+        options = (
+            "--upstream",
+            first,
+            "--fallback",
+            second,
+            "--config",
+            folder / "settings.toml",
+            "--outcome-log",
+            folder / "log",
+        )
+        url = stack.enter_context(garblegate_serve(*options))
+        connector = aiohttp.TCPConnector(limit=0, force_close=True)
+        http = await stack.enter_async_context(
+            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(LONGEST_REQUEST))
+        )
+
+        async def state():
+            return await (await http.get(url + "/garblegate/state")).json()
+
+        async def footprint():
+            await asyncio.sleep(STALL + 3)
+            process = psutil.Process(url.process.pid)
+            return {
+                "sockets": len(process.net_connections()),
+                "tasks": (await state())["tasks"],
+                "megabytes": process.memory_info().rss >> 20,
+            }
+
+        async def work(count):
+            for _, number in zip(range(count), numbers, strict=False):
+                try:
+                    endings[await ask(http, url, number)] += 1
+                except Exception as error:
+                    endings[f"VIOLATION: {type(error).__name__}"] += 1
+
+        async def outages():
+            while True:
+                for backend in backends:
+                    await asyncio.sleep(5)
+                    await backend.down()
+                    await asyncio.sleep(1)
+                    await backend.up()
+
+        while (await state())["reference"] == "loading":  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        idle = await footprint()
+        await asyncio.gather(*(work(max(requests // streams // 5, 1)) for _ in range(streams)))
+        warm, began = await footprint(), time.monotonic()
+        breaking = asyncio.create_task(outages())
+        await asyncio.gather(*(work(requests) for _ in range(streams)))
+        breaking.cancel()
+        seconds, after = time.monotonic() - began, await footprint()
+        records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
+    violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
+    violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
+    if after["megabytes"] > 1.1 * warm["megabytes"]:
+        violations["megabytes"] = after["megabytes"]
+    if len(records) != requests:
+        violations["outcome records"] = len(records)
+    degraded = sum(record["degraded"] for record in records) / len(records)
+    return {
+        "endings": dict(endings),
+        "degraded": degraded,
+        "seconds": seconds,
+        "idle": idle,
+        "warm": warm,
+        "after": after,
+        "violations": violations,
+    }
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    streams, requests = map(int, [*sys.argv[1:], *["1000", "50000"][len(sys.argv) - 1 :]])
+    report = asyncio.run(endure(streams, requests))
+    print(json.dumps(report, indent=2))
+    sys.exit(bool(report["violations"]))

@@ -1,0 +1,94 @@
+"""The other ways in: `Guard`, the iterator wrapper, the transport, the command line and in-process models."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import openai
+from simurg import Simurg
+
+import garblegate
+from benchmarks.backend import order, passage
+from tests.support import chat
+from tests.support.runtimes import model_file
+from tests.support.texts import pieces
+
+
+def best(work, *arguments, rounds=3):
+    def once():
+        began = time.perf_counter()
+        work(*arguments)
+        return time.perf_counter() - began
+
+    return min(once() for _ in range(rounds))
+
+
+def feeding():
+    def feed_all(make, texts):
+        for chunks in texts:
+            feed = make().feed
+            for chunk in chunks:
+                feed(chunk)
+
+    def iterate(texts):
+        for chunks in texts:
+            list(garblegate.guarded(chunks, reference=False))
+
+    for count, length in ((100, 400), (4, 20_000)):
+        texts, chunks = [pieces(passage(number, length)) for number in range(count)], count * length / 4e6
+        ours, theirs = (
+            best(feed_all, make, texts) / chunks for make in (lambda: garblegate.Guard(reference=False), Simurg)
+        )
+        wrapped = best(iterate, texts) / chunks
+        yield (
+            f"{length:,} characters",
+            f"Guard.feed {ours:.1f} µs a chunk, guarded() {wrapped:.1f}, simurg {theirs:.1f}",
+        )
+
+
+def transport(upstream):
+    def read(client, length):
+        for _ in client.chat.completions.create(**chat.request(model=order(0, length), stream=True)):
+            pass
+
+    plain, guarded = (openai.OpenAI(base_url=upstream + "/v1", api_key="none") for _ in range(2))
+    garblegate.protect(guarded, reference=False)
+    for length in (400, 40_000):
+        without, with_it = (best(read, client, length, rounds=5) for client in (plain, guarded))
+        yield (
+            f"openai SDK, {length:,} characters",
+            f"{with_it / without:.2f} times the unguarded {without * 1e3:.0f} ms",
+        )
+
+
+def command_line():
+    def run(*arguments):
+        subprocess.run(
+            [sys.executable, "-m", "garblegate", *arguments, "--no-reference"], capture_output=True, check=True
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "input")
+        for length in (1000, 1_000_000):
+            file.write_text(passage(0, length))
+            yield f"scan, {length:,} characters", f"{best(run, 'scan', file, rounds=2):.2f} s"
+        for count in (10, 1000):
+            file.write_text("\n".join(json.dumps({"text": passage(number, 1000)}) for number in range(count)))
+            yield f"eval, {count:,} rows", f"{best(run, 'eval', file, rounds=2):.2f} s"
+
+
+def in_process():
+    question = "Why is the sky blue?"
+    pipeline = garblegate.load(model_file(), INFERENCE_NUM_THREADS=1)
+    llama = garblegate.load(model_file(), "llama-cpp", n_threads=1, n_threads_batch=1)
+    calls = {
+        "openvino-genai": (lambda one, n: one.generate(question, max_new_tokens=n), pipeline.pipeline, pipeline),
+        "llama-cpp-python": (lambda one, n: one(question, max_tokens=n, temperature=0), llama.llama, llama),
+    }
+    for name, (call, plain, guarded) in calls.items():
+        for tokens in (16, 100):
+            without, with_it = (best(call, one, tokens) for one in (plain, guarded))
+            yield f"{name}, {tokens} tokens", f"{with_it / without:.2f} times the unguarded {without * 1e3:.0f} ms"

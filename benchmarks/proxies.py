@@ -1,0 +1,90 @@
+"""garblegate's proxy beside a bare aiohttp relay, nginx and LiteLLM."""
+
+import asyncio
+import json
+import time
+from contextlib import AsyncExitStack
+from statistics import median
+
+from benchmarks.backend import TEXT, order
+from benchmarks.subjects import HEADERS, available, started
+from tests.support.formats import DIALECTS
+
+FAST = "garblegate --no-reference"
+STREAMS, PACE, LENGTH = 64, 0.02, 1200
+ROUNDS = 3
+
+
+async def ask(http, url, model, dialect=DIALECTS["chat"], stream=True, **fields):
+    """Returns the seconds that it took."""
+    body = json.dumps({**dialect.request, "model": model, "stream": stream, **fields}).encode()
+    began = time.perf_counter()
+    async with http.post(url + dialect.path, data=body, headers=HEADERS) as response:
+        response.raise_for_status()
+        async for _ in response.content.iter_any():
+            pass
+    return time.perf_counter() - began
+
+
+async def cpu_per_chunk(http, subject, length=LENGTH, **options):
+    async def one(number):
+        await asyncio.sleep(PACE * number / STREAMS)
+        await ask(http, subject.url, order(number, length, PACE), **options)
+
+    before = subject.cpu_seconds()
+    await asyncio.gather(*map(one, range(STREAMS)))
+    return 1e6 * (subject.cpu_seconds() - before) / (STREAMS * length / 4)
+
+
+async def start(stack, name, upstream):
+    starting = started(name, upstream)
+    subject = await asyncio.to_thread(starting.__enter__)
+    stack.push(starting)
+    return subject
+
+
+async def side_by_side(http, upstream, names=("nginx", "relay", FAST, "litellm")):
+    async with AsyncExitStack() as stack:
+        subjects = {name: await start(stack, name, upstream) for name in names if available(name)}
+        urls = {"direct": upstream} | {name: subject.url for name, subject in subjects.items()}
+        cpu, latency = {name: [] for name in subjects}, {name: [] for name in urls}
+        for _ in range(ROUNDS):  # in turns, so that a noisy moment falls on all alike
+            for name, subject in subjects.items():
+                cpu[name].append(await cpu_per_chunk(http, subject))
+        for number in range(300):
+            for name, url in urls.items():
+                latency[name].append(await ask(http, url, order(number, 40)))
+        for name, subject in subjects.items():
+            added = 1e3 * (median(latency[name]) - median(latency["direct"]))
+            yield name, f"{median(cpu[name]):.1f} µs a chunk, {added:.2f} ms added to a short request, "
+            yield "", f"{subject.start_seconds:.2f} s to start, {subject.megabytes():.0f} MB"
+
+
+async def formats(http, upstream):
+    async with AsyncExitStack() as stack:
+        subject = await start(stack, FAST, upstream)
+        for name, dialect in DIALECTS.items():
+            if name != "ollama chat":  # this runtime is not Ollama, so it would be translated
+                costs = [await cpu_per_chunk(http, subject, 400, dialect=dialect, stream=on) for on in (True, False)]
+                yield name, "{:.1f} µs a chunk streaming, {:.1f} not".format(*costs)
+
+
+async def scaling(http, upstream):
+    async with AsyncExitStack() as stack:
+        subject = await start(stack, FAST, upstream)
+
+        async def best(model, **options):
+            return min([await ask(http, subject.url, model, **options) for _ in range(3)])
+
+        small = await best(order(0, 100_000))
+        before = subject.megabytes()
+        large = await best(order(0, 1_000_000))
+        yield (
+            "1 MB answer, streamed",
+            f"{large / small:.1f} times 100 kB's time, {subject.megabytes() - before:+.1f} MB",
+        )
+        small, large = [await best(order(0, length), stream=False) for length in (100_000, 1_000_000)]
+        yield "1 MB answer, whole", f"{large / small:.1f} times 100 kB's time"
+        prompts = [[{"role": "user", "content": (TEXT * 100)[:length]}] for length in (1_000_000, 10_000_000)]
+        small, large = [await best(order(0, 400), messages=messages) for messages in prompts]
+        yield "10 MB prompt", f"{large / small:.1f} times 1 MB's time ({small * 1e3:.0f} ms)"

@@ -1,0 +1,55 @@
+"""Prometheus metrics. Every label comes from the settings or from a fixed set, never from a request."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from garblegate.drivers.jobs import Jobs
+from garblegate.guard.outcome import RESULTS, Outcome
+from garblegate.guard.policy import Policy
+
+SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+
+
+class Metrics:
+    def __init__(self, policy: Policy, jobs: Jobs) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"garblegate_{name}", about, labels, registry=registry)
+
+        def histogram(name: str, about: str) -> Histogram:
+            return Histogram(f"garblegate_{name}", about, buckets=SECONDS, registry=registry)
+
+        requests = counter("requests", "Guarded requests, by what became of them.", "outcome")
+        self._requests = {result: requests.labels(result) for result in RESULTS}
+        self._cuts = counter("cuts", "Garbage found, and cut unless only observing.", "detector", "backend", "mode")
+        self._wasted = counter("wasted_tokens", "Tokens generated and thrown away.")
+        self._plugin_errors = counter("plugin_errors", "Exceptions raised by plugins.", "plugin")
+        self._hold = histogram("hold_seconds", "The longest that any text of a stream was held.")
+        self._first_token = histogram("first_token_delay_seconds", "From the first token received to the first shown.")
+        jobs.on_skip = counter("reference_skips", "Scoring jobs skipped because the model was behind or absent.").inc
+        backlog = Gauge("garblegate_reference_backlog", "Scoring jobs running or waiting.", registry=registry)
+        backlog.set_function(lambda: jobs.backlog)
+        out = Gauge(
+            "garblegate_models_out_of_rotation",
+            "Models that a back end is not trusted with.",
+            ["backend"],
+            registry=registry,
+        )
+        for backend in policy.backends:
+            out.labels(backend.name).set_function(backend.count_out)
+
+    def record(self, outcome: Outcome) -> None:
+        self._requests[outcome.result].inc()
+        if outcome.wasted_tokens:
+            self._wasted.inc(outcome.wasted_tokens)
+        for attempt in outcome.attempts:
+            if attempt.verdict:
+                self._cuts.labels(attempt.verdict.detector, attempt.backend, outcome.mode).inc()
+        for plugin in outcome.plugin_errors:
+            self._plugin_errors.labels(plugin).inc()
+        if outcome.first_token_delay is not None:
+            self._first_token.observe(outcome.first_token_delay)
+            self._hold.observe(outcome.longest_hold)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
