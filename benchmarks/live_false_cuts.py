@@ -1,11 +1,13 @@
 """Asks a healthy runtime 100 varied questions through a running proxy, and prints each answer that was cut.
 
-python -m benchmarks.live_false_cuts http://127.0.0.1:8484 http://127.0.0.1:8080    (the proxy, then its upstream)
+python -m benchmarks.live_false_cuts http://127.0.0.1:8484
 """
 
 import itertools
 import sys
+from contextlib import suppress
 
+import httpx
 import openai
 
 SUBJECTS = ["bees", "the moon", "bread", "volcanoes", "chess", "trains", "sleep", "rivers", "computers", "music"]
@@ -23,21 +25,17 @@ TASKS = [
 ]
 
 
-def main(proxy_url, upstream_url):
-    proxy, upstream = (openai.OpenAI(base_url=f"{url}/v1", api_key="none") for url in (proxy_url, upstream_url))
-    cuts = 0
+def main(url):
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="none")
     for seed, (task, subject) in enumerate(itertools.product(TASKS, SUBJECTS)):
         messages = [{"role": "user", "content": task.format(subject)}]
-        request = {"model": "default", "messages": messages, "max_tokens": 100, "seed": seed}
-        try:
-            cut = proxy.chat.completions.with_raw_response.create(**request).headers["x-garblegate-attempts"] != "1"
-        except openai.APIStatusError:
-            cut = True
-        if cut:
-            cuts += 1
-            direct = upstream.chat.completions.create(**request).choices[0].message.content
-            print(f"{task.format(subject)}\n  {direct!r}")
-    print(f"{cuts} of {len(TASKS) * len(SUBJECTS)} answers were cut")
+        with suppress(openai.APIStatusError):
+            client.chat.completions.create(model="default", messages=messages, max_tokens=100, seed=seed)
+    incidents = httpx.get(f"{url}/garblegate/state").json()["incidents"]
+    for incident in incidents:
+        evidence = httpx.get(f"{url}/garblegate/incidents/{incident['id']}").json()["evidence"]
+        print(f"{evidence['prompt']}\n  {incident['code']}: {evidence['text']!r}")
+    print(f"{len(incidents)} of {len(TASKS) * len(SUBJECTS)} answers were cut")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def command_of(name, port, upstream, folder):
         return [sys.executable, "-m", "benchmarks.relay", port, upstream]
     if name == "nginx":
         paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        site = f"listen 127.0.0.1:{port}; location / {{ proxy_pass {upstream}; proxy_http_version 1.1; proxy_buffering off; }}"
+        relaying = f"proxy_pass {upstream}; proxy_http_version 1.1; proxy_buffering off;"
+        site = f"listen 127.0.0.1:{port}; location / {{ {relaying} }}"
         user = "user root root;" * (os.geteuid() == 0)
         settings = f"{user} daemon off; master_process off; pid {folder}/pid; events {{}}"
         (folder / "nginx.conf").write_text(f"{settings} http {{ access_log off; {paths} server {{ {site} }} }}")

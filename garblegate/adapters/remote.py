@@ -1,6 +1,8 @@
 """A runtime that is reached over HTTP."""
 
+import asyncio
 import os
+import time
 from functools import cached_property
 
 import aiohttp
@@ -13,25 +15,40 @@ from garblegate.guard.headers import is_same_origin
 from garblegate.guard.messages import Head, Headers
 
 CONNECT_SECONDS = 10
+IDLE_SECONDS = 2
 
 
 class Remote:
     def __init__(self, url: str) -> None:
         root = parse_root(url).with_user(None)
         self._root, self._origin = str(root).rstrip("/"), str(root.origin())
+        self._last_closed = -1e9
 
     @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            # A pooled connection that the runtime has just closed would fail a good request.
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        )
+    def _pooled(self) -> aiohttp.ClientSession:
+        return _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS))
+
+    @cached_property
+    def _fresh(self) -> aiohttp.ClientSession:
+        return _session(aiohttp.TCPConnector(limit=0, force_close=True))
 
     async def open(self, call: Call) -> Reply:
-        response = await self._session.request(
+        """Runtimes close idle connections without notice, so one is reused only for a body that can be sent again."""
+        if isinstance(call.body, bytes):
+            may_be_stale = time.monotonic() - self._last_closed < IDLE_SECONDS + 1
+            try:
+                return await self._open(self._pooled, call)
+            except (
+                aiohttp.ServerDisconnectedError,
+                aiohttp.ClientOSError,
+                aiohttp.ClientConnectionResetError,
+            ) as error:
+                if not may_be_stale or isinstance(error, aiohttp.ClientConnectorError):
+                    raise
+        return await self._open(self._fresh, call)
+
+    async def _open(self, session: aiohttp.ClientSession, call: Call) -> Reply:
+        response = await session.request(
             call.method,
             URL(self._root + call.path, encoded=True),
             headers=self._readdressed(call.headers),
@@ -39,7 +56,21 @@ class Remote:
             allow_redirects=False,
             auto_decompress=call.decompress,
         )
-        return Reply(Head(response.status, list(response.headers.items())), response.content.readany, response.close)
+
+        def close() -> None:
+            if response.content.is_eof():
+                self._last_closed = time.monotonic()
+            response.close()
+
+        async def rest(seconds: float) -> None:
+            if transport := response.connection and response.connection.transport:
+                transport.pause_reading()
+                try:
+                    await asyncio.sleep(seconds)
+                finally:
+                    transport.resume_reading()
+
+        return Reply(Head(response.status, list(response.headers.items())), response.content.readany, close, rest)
 
     def _readdressed(self, headers: Headers) -> Headers:
         """A page that the runtime served through us stays same-origin. Any other keeps its origin, to be judged by."""
@@ -62,4 +93,14 @@ class Remote:
         return "dropped the connection" if isinstance(error, OSError | aiohttp.ClientError) else None
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pooled.close()
+        await self._fresh.close()
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+    )

@@ -23,7 +23,7 @@ NONSENSE_WORDS = re.compile(
     r"|乱码|胡言乱语|随机.{0,12}[字词]|ランダムな(?:文字|単語)|でたらめ|무작위 (?:단어|문자)"
 )
 REFRAIN_WORDS = re.compile(
-    r"\b(?:song|lyric|chorus|chant|mantra|placeholder|filler|canci[oó]n|chanson|coro\b|lied\b|песн)|歌词|歌詞|가사"
+    r"\b(?:song|lyric|poem|poetry|verse|ballad|rap\b|po[eè]m|gedicht|стих|chorus|chant|mantra|placeholder|filler|canci[oó]n|chanson|coro\b|lied\b|песн)|诗|詩|歌词|歌詞|가사"
 )
 # Requests whose right answer is often neither prose nor code.
 ODD_FORM_WORDS = re.compile(

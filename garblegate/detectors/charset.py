@@ -1,5 +1,6 @@
 """Characters that no language writes with, scripts stirred together, and floods of symbols or white space."""
 
+import re
 from itertools import pairwise
 
 import regex
@@ -15,6 +16,7 @@ SCRIPT_RUN = regex.compile(
     "|".join([r"([\p{Han}\p{Hiragana}\p{Katakana}]+)", *(rf"(\p{{{script}}}+)" for script in SCRIPTS.split())])
 )
 WORDLESS = regex.compile(r"[\p{S}\p{P}]*")
+PLAIN = re.compile(r"(?s)(?=.*[a-zA-Z0-9])[ -~\t\n\r]*\Z")  # nearly every block, and nothing to look into
 BLANK_RUN = 448
 BLANK_ENDING = 56
 SYMBOL_RUN = 2048
@@ -25,6 +27,7 @@ class Charset:
 
     def __init__(self, context: Context) -> None:
         self._asked = Asked(context.prompt)
+        self._suspicious = False
         self._broken = Tally("invalid_characters", "holds replacement or control characters")
         self._mixed = Tally("script_mixing", "mixes unrelated scripts")
         self._blank = Tally("whitespace_flood", "is a flood of white space")
@@ -36,12 +39,15 @@ class Charset:
             return Finding(
                 "whitespace_flood", "ran out of tokens in a flood of white space", text.end - blank, exact=True
             )
+        if not self._suspicious and block.isascii() and PLAIN.match(block):
+            return None
         findings = (
             self._broken.add(self._count_broken(block) / 8 - size / 640, text),
             self._mixed.add(self._count_glued_scripts(block) / 8 - size / 640, text),
             self._blank.add(size / BLANK_RUN if block.isspace() else -size, text),
             self._symbols.add(size / SYMBOL_RUN if WORDLESS.fullmatch(block) else -size, text),
         )
+        self._suspicious = any(findings)
         return max(filter(None, findings), key=lambda finding: finding.strength, default=None)
 
     def _count_broken(self, block: str) -> int:

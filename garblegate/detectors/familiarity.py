@@ -3,11 +3,12 @@
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
 from garblegate.detectors.learned.reader import Reader
+from garblegate.detectors.names import ends_near_a_name
 
 # A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
 SHORT_ANSWER, LAST_LOOK = 96, 1.3
 HELD = 0.3
-STEEPEST = 0.55  # one strange block, however strange, is not proof
+STEEPEST = 0.55  # one strange block, however strange, is not proof; the last, cut off anywhere, still less
 
 
 class Familiarity:
@@ -24,12 +25,12 @@ class Familiarity:
         if strength > 0.2 and self._is_wanted(text, repetitive):
             self._reader.forget()
             strength = 0
-        if strength > HELD and self._is_plausible(text):
+        if strength > HELD and self._is_plausible(text, repetitive):
             strength = HELD + (strength - HELD) * 0.35
         if text.finish and text.end <= SHORT_ANSWER:
             strength *= LAST_LOOK
         else:
-            strength = min(strength, max(self._strength, 0) + STEEPEST)
+            strength = min(strength, max(self._strength, 0) + (0.75 * STEEPEST if text.finish else STEEPEST))
         self._strength = strength
         if strength < 0.2:
             self._onset = text.end
@@ -39,8 +40,10 @@ class Familiarity:
             return Finding("near_loop", "circles around a few words or signs", self._onset, strength)
         return Finding("gibberish", "is unlike any language or code", self._onset, strength)
 
-    def _is_plausible(self, text: Text) -> bool:
-        if self._asked.has_benefit_of_doubt(text, self._onset):
+    def _is_plausible(self, text: Text, repetitive: bool) -> bool:
+        if repetitive and self._asked.refrains and text.end - self._onset < 1024:
+            return True
+        if self._asked.has_benefit_of_doubt(text, self._onset) or (not repetitive and ends_near_a_name(text)):
             return True
         return text.finish != "length" and text.end - self._onset < 512 and self._asked.rearranges(text.recent[-64:])
 

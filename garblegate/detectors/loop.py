@@ -43,7 +43,7 @@ class Loop:
         if self._asked.quotes(text.recent[-repeated:]):
             return None
         if self._asked.refrains and period > 8:
-            allowance *= 2.5
+            allowance *= 2
         if asked := self._asked.copies(unit):
             strength = (repeated - 1.25 * asked * period) / allowance
         else:
@@ -81,7 +81,7 @@ def _allowance(unit: str, opening: bool, finish: str | None) -> float:
     else:
         # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
         rows = 64 if "\n" in unit or "]" in unit else 16
-        allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 320 + 24 * period
+        allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 208 + 24 * period
     if finish == "broken" and period <= 8:
         return min(allowance, OLLAMA_GIVES_UP * period)
     if opening and period == 1 and wordy and finish in ("stop", "length"):  # the whole answer is one letter

@@ -8,6 +8,7 @@ from garblegate.detectors.asked import Asked
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.detectors.learned import Floats
 from garblegate.detectors.learned.listener import Listener
+from garblegate.detectors.names import ends_near_a_name
 from garblegate.reference import Reference
 
 WEIGHT, AGREEMENT = 0.5, 0.25
@@ -59,13 +60,17 @@ class Perplexity:
         self._passage += fresh
         self._read += len(fresh)
 
+    def _is_plausible(self, text: Text) -> bool:
+        in_a_divider = len(set(text.recent[-16:])) == 1  # the loop detector knows how long those may be
+        return in_a_divider or ends_near_a_name(text) or self._asked.has_benefit_of_doubt(text, self._onset)
+
     def _judge(self, text: Text, rows: Floats | None) -> Finding | None:
         if rows is not None:
             self._listener.hear(rows)
         opinion, suspicion = max(self._listener.strength, 0), text.suspicion
         together = suspicion + min(WEIGHT * opinion, MOST_ALONE) + AGREEMENT * opinion * suspicion
         opening = not (text.start or text.finish)  # it is held, so waiting for a second block costs little
-        if together > 0.9 and (opening or self._asked.has_benefit_of_doubt(text, self._onset)):
+        if together > 0.9 and (opening or self._is_plausible(text)):
             together = max(suspicion, 0.9)
         # This is a second opinion on other grounds, so it is given the strength that adds to the first in full.
         strength = math.sqrt(together**2 - suspicion**2)

@@ -10,6 +10,9 @@ from garblegate.drivers.upstream import Call, Reply, Upstream
 from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
 
 TICK_SECONDS = 1.0
+REST_SECONDS = 0.08
+OPENING_READS = 10  # so that the first words are not delayed
+SMALL_READ = 16384
 
 
 class Driver:
@@ -23,6 +26,7 @@ class Driver:
         self._opening: asyncio.Task[Reply] | None = None
         self._upstream: Upstream | None = None
         self._reply: Reply | None = None
+        self._unhurried, self._small_reads = False, 0
         self._result: Any = None
 
     async def run(self, on_end: Callable[[], object] = lambda: None) -> AsyncGenerator[Head | bytes | Do]:
@@ -31,6 +35,12 @@ class Driver:
             command = self._advance(None)
             while command is not None:
                 result = None
+                if isinstance(command, bytes):
+                    batch = [command]  # what one read brought leaves in one write
+                    while isinstance(command := self._advance(None), bytes):
+                        batch.append(command)
+                    yield b"".join(batch)
+                    continue
                 if command is Do.RECEIVE:
                     command = await self._receive()
                     continue
@@ -39,6 +49,7 @@ class Driver:
                 elif isinstance(command, Send):
                     call = Call(command.method, command.path, command.headers, command.body)
                     self._upstream = self._upstreams[command.backend]
+                    self._unhurried, self._small_reads = command.unhurried, 0
                     self._opening = asyncio.create_task(self._upstream.open(call))
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
@@ -71,10 +82,15 @@ class Driver:
                 if self._reply is None:
                     self._reply = await (asyncio.shield(self._opening) if self._opening else asyncio.Future())
                     return self._advance(self._reply.head)
-                read = self._reply.read
-                while (command := self._advance(await read())) is Do.RECEIVE:
-                    pass
-                return command
+                reply = self._reply
+                while True:
+                    # Waking for each token costs more than judging it.
+                    if self._unhurried and self._small_reads > OPENING_READS and reply.rest:
+                        await reply.rest(REST_SECONDS)
+                    data = await reply.read()
+                    self._small_reads = self._small_reads + 1 if len(data) < SMALL_READ else 0
+                    if (command := self._advance(data)) is not Do.RECEIVE:
+                        return command
         except Exception as error:
             if timer.expired():
                 self._next_tick = self._clock() + TICK_SECONDS

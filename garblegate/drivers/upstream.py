@@ -23,6 +23,8 @@ class Reply:
     """The next bytes, or none at the end. Cancelling it loses nothing."""
     close: Callable[[], None]
     """Also stops the generation."""
+    rest: Callable[[float], Awaitable[None]] | None = None
+    """Leaves what arrives with the kernel for so many seconds, to be read in one go."""
 
 
 class Upstream(Protocol):

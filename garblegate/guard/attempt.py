@@ -14,6 +14,7 @@ from garblegate.wire.base import Frame
 from garblegate.wire.documents import JSON_TYPE
 from garblegate.wire.framing import Splitter
 
+BUSY = 8  # streams on one back end
 LONGEST_TRAILER = 4096  # bytes after the final event
 
 
@@ -48,7 +49,7 @@ class Attempt:
             self._gate.report_to(self._outcome)
 
     def _run(self) -> Steps[WholeReply | None]:
-        yield self._dispatch.as_send()
+        yield self._dispatch.as_send(unhurried=self._dispatch.backend.streams >= BUSY)
         try:
             head = yield from receive_head(self._on_tick)
         except UpstreamUnavailable:

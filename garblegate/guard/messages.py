@@ -54,6 +54,8 @@ class Send:
     method: str = "POST"
     timeout: float | None = None
     """For a driver that cannot tick while it waits."""
+    unhurried: bool = False
+    """The reply will be held in blocks anyway, so a busy driver may read it in batches."""
 
 
 class Do(Enum):
