@@ -24,7 +24,9 @@ class BackendSettings(Section):
     name: str | None = None
     url: str | None = None
     model: str | None = None
-    runtime: Literal["auto", "llama-server", "ollama", "vllm", "lm-studio", "ovms", "openai"] = "auto"
+    runtime: Literal["auto", "llama-server", "llama-cpp-python", "ollama", "vllm", "lm-studio", "ovms", "openai"] = (
+        "auto"
+    )
     api_key: SecretStr | None = None
     models: dict[str, str] = {}
     context_window: PositiveInt | None = None

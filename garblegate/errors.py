@@ -52,6 +52,8 @@ class UpstreamUnavailable(GarblegateError):
 
     type = "upstream_error"
     status = 502
+    quote = ""
+    """The back end's own words. They may quote the answer, so they are for the client and not for logs."""
 
     def __init__(self, message: str) -> None:
         super().__init__("upstream_unavailable", message)

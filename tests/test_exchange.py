@@ -89,6 +89,7 @@ FAILURES = {
     "error event": [chat.chunk({"content": "The"}), chat.event({"error": {"message": "out of memory"}})],
     "no final event": chat.stream("Blue.")[:-1],
     "no finish reason": [*chat.deltas("Blue."), chat.DONE],
+    "aborted": chat.stream("The sky is", "abort"),
     "half a frame": [b'data: {"choi'],
     "not JSON": [b"data: <html>\n\n"],
     "dropped": [*chat.deltas("Blue."), Failure("dropped the connection")],

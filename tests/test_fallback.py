@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from garblegate.guard.messages import Failure
 from tests.support import chat
@@ -105,3 +106,14 @@ def test_observing_holds_and_cuts_nothing(options, verdict):
     assert played.writes == stream and len(played.sent) == 1
     assert (played.outcome.verdict is not None) == verdict
     assert "garblegate" not in str(played.sent[0].headers).lower()
+
+
+async def test_a_back_end_that_cannot_be_recognised_yet_gets_the_request_as_it_came(http):
+    backend = Streaming(ollama_chat(PROSE), content_type="application/x-ndjson")
+
+    async def overloaded(request):
+        return web.Response(status=504) if request.method == "GET" else await backend(request)
+
+    async with mock(overloaded) as upstream, proxy(upstream) as url:
+        assert await (await http.post(url + "/api/chat", json=chat.request())).read() == b"".join(ollama_chat(PROSE))
+    assert backend.requests[0][0].path == "/api/chat"

@@ -199,3 +199,48 @@ def test_documents_of_any_shape_end_in_an_answer_or_an_error(dialect, request, d
         {**dialect.request, **request}, reply, reply, reply, path=dialect.path, backends=[dialect.runtime, "vllm"]
     )
     assert played.head and played.outcome.result != "abandoned"
+
+
+def test_empty_fields_in_later_deltas_erase_nothing():
+    opening, *rest = chat.call_deltas("{}")
+    later = [frame.replace(b'"function": {', b'"id": "", "function": {"name": "", ') for frame in rest]
+    (call,) = play(chat.request(), [opening, *later, *chat.ending("tool_calls")]).json["choices"][0]["message"][
+        "tool_calls"
+    ]
+    assert (call["id"], call["function"]) == ("call0", {"name": "save", "arguments": "{}"})
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [chat.chunk({"tool_calls": [{"index": 0, "function": {"name": FLOOD}}]})],
+        [chat.chunk({"function_call": {"arguments": FLOOD}})],
+        [frame for call in range(60) for frame in chat.call_deltas('{"path": "."}', call)],
+    ],
+    ids=["name", "function_call", "the same call"],
+)
+def test_garbage_anywhere_in_tool_calls_is_cut(calls):
+    assert (
+        play(chat.request(), [*calls, *chat.ending("length")], chat.stream(PROSE)).outcome.attempts[0].outcome == "cut"
+    )
+
+
+def test_half_a_tool_call_is_no_answer_unless_the_tokens_ran_out():
+    call = [named("content_block_start", index=1, content_block={"type": "tool_use", "id": "t", "name": "save"})]
+    call.append(named("content_block_delta", index=1, delta={"type": "input_json_delta", "partial_json": '{"a'}))
+    stream = messages("Saving.")
+    assert DIALECTS["messages"].play([*stream[:-2], *call, *stream[-2:]], stream=False).outcome.result == "failed"
+
+
+def test_openais_format_on_llama_servers_route_is_not_taken_for_a_whole_answer():
+    assert DIALECTS["completion"].play(DIALECTS["completions"].stream(PROSE)).outcome.result == "failed"
+
+
+def test_a_back_ends_own_words_reach_the_client_and_not_the_record():
+    played = play(chat.request(), [chat.event({"error": {"message": "cannot parse: private"}})])
+    assert "private" in played.json["error"]["message"] and "private" not in str(played.outcome.as_json())
+
+
+def test_llama_cpp_pythons_server_is_not_made_to_stream():
+    reply = json.dumps({"choices": [{"message": {"content": PROSE}}]}).encode()
+    assert "stream" not in json.loads(play(chat.request(), [WHOLE, reply], backends=["llama-cpp-python"]).sent[0].body)

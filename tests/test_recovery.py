@@ -123,10 +123,11 @@ def test_usage_after_a_continuation_is_the_prompt_once_and_what_was_delivered():
     "options",
     [
         {"rest": chat.stream(PROSE)},
+        {"rest": chat.stream("")},
         {"rest": chat.stream(PROSE[64:]), "continuation": False},
         {"rest": chat.stream(OTHER_PROSE), "first": chat.stream(PROSE[:63] + "@" * 300)},
     ],
-    ids=["it starts over", "turned off", "garbage got out"],
+    ids=["it starts over", "it adds nothing", "turned off", "garbage got out"],
 )
 def test_what_cannot_be_continued_ends_in_an_error(options):
     played = continued(**options)

@@ -2,6 +2,7 @@
 
 import time
 
+from garblegate.adapters.llama_cpp_server import LlamaCppServer
 from garblegate.adapters.llama_server import LlamaServer
 from garblegate.adapters.lm_studio import LmStudio
 from garblegate.adapters.model_server import ModelServer
@@ -13,7 +14,7 @@ from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
 
 RUNTIMES: dict[str, type[Runtime]] = {
-    runtime.name: runtime for runtime in (LlamaServer, Vllm, Ollama, LmStudio, ModelServer, Runtime)
+    runtime.name: runtime for runtime in (LlamaServer, LlamaCppServer, Vllm, Ollama, LmStudio, ModelServer, Runtime)
 }
 
 
@@ -33,6 +34,6 @@ def recognise(link: Link) -> Steps[Runtime]:
     except TimedOut:
         backend.retry_at = time.monotonic() + ASK_AGAIN  # so that not every request waits for this
         return Runtime()
-    if listing.head.status not in (401, 403, 502, 503):  # a later request may have credentials, or find it loaded
+    if listing.head.status in (200, 404, 405, 501):  # else a later request may have credentials, or find it loaded
         backend.runtime = Runtime()
     return Runtime()

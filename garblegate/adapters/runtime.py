@@ -46,6 +46,8 @@ class Runtime:
     repairs: tuple[Repair, ...] = ()
     serves_in_parallel = False
     """llama-cpp-python's server, for one, ends the running stream when any other request comes."""
+    streams_like_whole = True
+    """Whether a request that does not stream can be made to, with the same result."""
     shifts = False
     """When the window is full it drops the start and goes on, where others stop."""
 

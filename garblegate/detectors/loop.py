@@ -35,7 +35,7 @@ class Loop:
         unit, onset = text.recent[-period:], text.end - repeated
         if unit.isspace():
             return None  # indentation, until the charset detector finds it a flood
-        opening = onset - period < 16
+        opening = onset - period < (4 if unit == "." else 16)  # after a word, dots may lead to a page number
         allowance = _allowance(unit, opening, text.finish)
         worth_holding = opening or (period == 1 and repeated >= 16)  # a divider soon ends, and a flood does not
         if repeated < 0.15 * allowance and not worth_holding:

@@ -17,7 +17,7 @@ class Period:
             self.repeated += len(block)
             return self.repeated >= self.length
         for size in ANCHORS:
-            if (earlier := recent.rfind(recent[-size:], 0, -1)) >= 0:
+            if len(recent) > size and (earlier := recent.rfind(recent[-size:], 0, -1)) >= 0:
                 self.length = period = len(recent) - size - earlier
                 sizes = range(1, len(recent) - period + 1)
                 self.repeated = bisect_left(sizes, True, key=lambda n: not recent.endswith(recent[-n:], 0, -period))

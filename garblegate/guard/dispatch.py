@@ -72,7 +72,8 @@ class Dispatch:
         if afresh:
             self.document = self.format.afresh(self.document, seed=secrets.randbelow(2**31))
         # Streaming stops garbage as early for a client that does not stream.
-        if self.translate or (not self.streamed and self.format.can_assemble(self.document)):
+        assembles = not self.streamed and self.runtime.streams_like_whole and self.format.can_assemble(self.document)
+        if self.translate or assembles:
             self.streamed, self.document = True, self.format.as_stream(self.document)
 
     def limit_output(self, tokens: int) -> None:
@@ -124,11 +125,12 @@ class Dispatch:
         if self.backend is primary and self.format is not OLLAMA_CHAT:
             return  # the client chose its route and fields for this one
         runtime = yield from recognise(self.link)
-        if self.format is OLLAMA_CHAT and self.format not in runtime.formats:
+        recognised = self.backend.runtime is not None  # until then, it is taken to speak what the client does
+        if recognised and self.format is OLLAMA_CHAT and self.format not in runtime.formats:
             self._translate(runtime)
         if self.backend is primary:
             return
-        if self.format not in runtime.formats:
+        if recognised and self.format not in runtime.formats:
             raise Unfaithful(f"does not speak {self.format.name}")
         if not self.format.is_portable(self.document):
             raise Unfaithful("does not hold the earlier response that the request refers to")

@@ -35,6 +35,7 @@ class Exchange:
         self._refusal: WholeReply | None = None
         self._error: GarblegateError | None = None
         self._last_cut: Dispatch | None = None
+        self._quotes: dict[int, str] = {}
         self._settled = False
         """No further attempt is needed, or none could help."""
 
@@ -100,6 +101,7 @@ class Exchange:
             self._note_cut(cut, dispatch, shown_before, afresh)
         except UpstreamUnavailable as failure:
             record.outcome, record.reason = "failed", failure.message
+            self._quotes[id(record)] = failure.quote
         except Unfaithful as unfaithful:
             record.outcome, record.reason = "skipped", unfaithful.message
         except ContextLengthExceeded as overflow:
@@ -164,7 +166,9 @@ class Exchange:
         elif self._refusal and not self._outlet.started:
             yield from self._outlet.relay(self._refusal.head, self._refusal.body)
         else:
-            reasons = "; ".join(f"{attempt.backend} {attempt.reason}" for attempt in outcome.attempts)
+            reasons = "; ".join(
+                f"{one.backend} {one.reason}{self._quotes.get(id(one), '')}" for one in outcome.attempts
+            )
             yield from self._outlet.fail(UpstreamUnavailable(f"No back end gave a whole answer: {reasons}."))
 
 

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import replace
 
 from garblegate.detectors.hooks import Panel
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.watch import Judging, Watch
 from garblegate.wire.base import Channel, Frame, Request
@@ -12,6 +12,7 @@ from garblegate.wire.escapes import Unescaper
 
 MOST_HELD_BYTES = 256 << 20
 MOST_CHANNELS = 1024
+MOST_EQUAL_CALLS = 50
 
 
 class Gate:
@@ -101,11 +102,19 @@ class Gate:
             raise UpstreamUnavailable(f"sent more than {MOST_CHANNELS} choices and tool calls")
         kind, context = channel[0], self._request.context
         if kind == "tool":
+            self._check_for_a_loop_of_calls()
             self._unescapers[channel] = Unescaper()
         if kind != "content":
             context = replace(context, channel=kind, answer_due=False, structured=kind == "tool")
         watch = self._watches[channel] = Watch(context, self._panel)
         return watch
+
+    def _check_for_a_loop_of_calls(self) -> None:
+        """Each call is watched apart, so no detector can see the same one made again and again."""
+        latest = [self._watches[channel].latest for channel in list(self._unescapers)[-MOST_EQUAL_CALLS:]]
+        if len(latest) == MOST_EQUAL_CALLS and len(set(latest)) == 1 and latest[0]:
+            message = f"The model made the same tool call {MOST_EQUAL_CALLS} times, so garblegate cut it."
+            raise GarbledOutput("repetition_loop", message, "loop", 0, "tool")
 
     def _switch_to(self, channel: Channel) -> None:
         """The last words of one channel must not wait for a block that will never fill."""
@@ -115,6 +124,8 @@ class Gate:
             self._to_judge.append((self._watches[previous], "switch"))
 
     def _finish(self, choice: int, reason: str) -> None:
+        if reason in ("abort", "error"):
+            raise UpstreamUnavailable(f"gave up on the answer, with the finish reason {reason}")
         if choice in self._finished:
             return
         self._finished.add(choice)

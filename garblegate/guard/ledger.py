@@ -19,6 +19,7 @@ class Ledger:
         self.tokens = 0
         self.answer_shown = False
         """Some content or tool call is out, so another attempt cannot start over. Reasoning does not count."""
+        self._reported = 0
         self._carried = 0
         self._prefilled = 0
         self._prompt_tokens: int | None = None
@@ -30,6 +31,7 @@ class Ledger:
 
     def begin_attempt(self, prompt_tokens: int | None) -> None:
         """`prompt_tokens` is the size of the client's own prompt, if it has been counted."""
+        self._reported = 0
         self._carried, self._prefilled, self._prompt_tokens = self.tokens, self.content_tokens, prompt_tokens
 
     def note_shown(self, frames: list[Frame]) -> None:
@@ -46,7 +48,7 @@ class Ledger:
                     self.answer_shown, self._content = True, None
         if self.characters > LONGEST_CONTINUED:
             self._content = None
-        self._outcome.completion_tokens = self.tokens
+        self._outcome.completion_tokens = self._reported or self.tokens
 
     def settle(self, document: Json) -> None:
         """Makes a back end's usage the client's: its own prompt once, and all that it was given."""
@@ -56,10 +58,11 @@ class Ledger:
         usage[completion] += self._carried
         if self._prefilled and isinstance(usage.get(prompt), int):
             usage[prompt] = self._prompt_tokens or max(usage[prompt] - self._prefilled, 0)
-            if "cached_tokens" in (details := object_in(usage.get("prompt_tokens_details"))):
+            if (details := object_in(usage.get("prompt_tokens_details"))).get("cached_tokens"):
                 details["cached_tokens"] = min(details["cached_tokens"], usage[prompt])
         if self._carried and "total_tokens" in usage:
             usage["total_tokens"] = usage[prompt] + usage[completion]
-        self._outcome.completion_tokens = usage[completion] or self._outcome.completion_tokens
+        self._reported = usage[completion] if usage[completion] > self._carried else 0
+        self._outcome.completion_tokens = self._reported or self.tokens
         if usage.get(prompt):
             self._outcome.prompt_tokens = usage[prompt] + (usage.get("cache_read_input_tokens") or 0)

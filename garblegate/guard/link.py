@@ -25,6 +25,8 @@ class Link:
     def get(self, path: str) -> Steps[Json]:
         """Empty unless the reply is a success."""
         reply = yield from self.call("GET", path)
+        if reply.head.status in (429, 502, 503, 504):
+            raise TimedOut(f"answered {path} with HTTP {reply.head.status}")
         return reply.json if reply.head.status == 200 else {}
 
     def post(self, path: str, document: Json, timeout: float = SLOW) -> Steps[WholeReply]:

@@ -34,6 +34,7 @@ class Failure:
     """The connection to the back end failed."""
 
     reason: str
+    timed_out: bool = False
 
 
 @dataclass(frozen=True, slots=True)

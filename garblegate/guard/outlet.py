@@ -124,13 +124,14 @@ class Outlet:
         return b""
 
     def _encode(self, frames: list[Frame], last: bool) -> bytes:
-        if self._opening and self._continued:
+        if self._continued and (last or any(frame.texts for frame in frames)):
             _check_continues(frames, self._continued)
+            self._continued = ""
         documents = self._documents_of(frames)
-        self.ledger.note_shown(frames)
         if self._opening or last:  # usage is only ever at the ends
             for document in documents:
                 self.ledger.settle(document)
+        self.ledger.note_shown(frames)
         self._opening = False
         if documents:
             self._first, self._last = self._first or documents[0], documents[-1]
@@ -173,6 +174,8 @@ class Outlet:
 def _check_continues(frames: list[Frame], shown: str) -> None:
     """A back end may take a prefill and still echo it, or think again from the start."""
     texts = [(channel[0], text) for frame in frames for channel, text in frame.texts]
+    if not texts:
+        raise UpstreamUnavailable("had nothing to add to the answer, which may not be whole")
     opening = "".join(text for _, text in texts)[:24]
     if any(kind == "reasoning" for kind, _ in texts) or (len(opening) >= 16 and shown.startswith(opening)):
         raise UpstreamUnavailable("started over in place of continuing the answer")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import TimedOut, UpstreamUnavailable
 from garblegate.guard.messages import Do, Event, Failure, Head, Steps, Tick
 from garblegate.wire.base import MALFORMED
 from garblegate.wire.documents import Json, load_reply, object_in
@@ -51,6 +51,6 @@ def receive_body(on_tick: OnTick) -> Steps[bytes]:
 
 def bear_with(event: Event, on_tick: OnTick) -> Steps[None]:
     if isinstance(event, Failure):
-        raise UpstreamUnavailable(event.reason)
+        raise (TimedOut if event.timed_out else UpstreamUnavailable)(event.reason)
     if isinstance(event, Tick):
         yield from on_tick(event.now)

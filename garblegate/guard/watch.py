@@ -56,6 +56,10 @@ class Watch:
             except Exception:
                 self._report(plugin_name(factory))
 
+    @property
+    def latest(self) -> str:
+        return self._text.recent + self._unread
+
     def add(self, piece: str) -> bool:
         """Take more text. Returns whether there is enough to judge."""
         self.length += len(piece)

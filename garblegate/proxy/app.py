@@ -24,7 +24,7 @@ from garblegate.proxy.body import read_body
 from garblegate.proxy.console import Console
 from garblegate.proxy.history import History
 from garblegate.proxy.metrics import Metrics
-from garblegate.wire import FORMATS
+from garblegate.wire import format_of
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
 
@@ -45,7 +45,10 @@ class Proxy:
         self.running = 0
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        wire = FORMATS.get(request.path) if request.method == "POST" else None
+        runtime = self._policy.backends[0].runtime
+        wire = (
+            format_of(request.path, not runtime or runtime.name == "llama-server") if request.method == "POST" else None
+        )
         self.running += 1
         try:
             if request.path in ("/garblegate/live", "/garblegate/ready"):  # a balancer may call these by any name

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from garblegate.doctor import causes
 from garblegate.errors import GarbledOutput
 from garblegate.guard.backend import Backend
+from garblegate.guard.evidence import Evidence
 from garblegate.guard.outcome import Outcome
 from garblegate.wire.documents import Json
 
@@ -44,7 +45,7 @@ class History:
             return None
         name, verdict = _first_cut(outcome)
         backend = next(backend for backend in backends if backend.name == name)
-        evidence = verdict.evidence and asdict(verdict.evidence)
+        evidence = asdict(verdict.evidence or Evidence("", "", 0, 0, None, [], 1))
         about = {"verdict": verdict.as_json(), "evidence": evidence, "cause": _likely_cause(verdict, backend, at)}
         return outcome.as_json() | _summary(at, outcome) | about
 

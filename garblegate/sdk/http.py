@@ -39,7 +39,7 @@ class HttpUpstream:
             finally:
                 response.close()
         except self.library.RequestError as error:
-            yield Failure(self.explain(error) or "")
+            yield Failure(self.explain(error) or "", timed_out=isinstance(error, self.library.ReadTimeout))
 
     async def open(self, call: Call) -> Reply:
         response = await self.transport.handle_async_request(

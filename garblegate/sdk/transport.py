@@ -17,7 +17,7 @@ from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
 from garblegate.sdk.fleet import Fleet, Options
 from garblegate.sdk.http import HttpUpstream, library_of
-from garblegate.wire import FORMATS
+from garblegate.wire import FORMATS, format_of
 
 if TYPE_CHECKING:
     AnyTransport = Any  # it stands in for the sync and async transports of two libraries
@@ -131,7 +131,12 @@ class Transport(AnyTransport):  # type: ignore[misc]
         )
         path = f"{route}?{url.query.decode()}" if url.query else route
         return (
-            Exchange(FORMATS[route].read_request(path, request.headers.multi_items(), request.content), policy),
+            Exchange(
+                (format_of(route, may_be_llama_server=False) or FORMATS[route]).read_request(
+                    path, request.headers.multi_items(), request.content
+                ),
+                policy,
+            ),
             policy,
             upstreams,
         )

@@ -17,3 +17,8 @@ FORMATS: dict[str, Format] = {
     for wire in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, OLLAMA_CHAT, OLLAMA_GENERATE, LLAMA_COMPLETION, LLAMA_INFILL)
     for path in wire.paths
 }
+
+
+def format_of(route: str, may_be_llama_server: bool) -> Format | None:
+    """`/completions` is llama-server's own route, and on any other server is OpenAI's without its root."""
+    return COMPLETIONS if route == "/completions" and not may_be_llama_server else FORMATS.get(route)

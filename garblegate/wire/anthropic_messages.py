@@ -1,7 +1,6 @@
 """Anthropic's Messages."""
 
 import json
-from contextlib import suppress
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
@@ -68,14 +67,17 @@ class AnthropicMessages(NamedEventsFormat):
         for block in blocks:
             if block["type"] == "tool_use":
                 block.setdefault("input", {})
-            if "partial_json" in block:
-                with suppress(ValueError):  # a call that ran out of tokens has an empty input
-                    block["input"] = json.loads(block.pop("partial_json").getvalue())
+            if arguments := block.pop("partial_json", None):
+                try:
+                    block["input"] = json.loads(arguments.getvalue() or "{}")
+                except ValueError:
+                    if REASONS.get(reply["stop_reason"]) != "length":  # a call that ran out of tokens has no input
+                        raise
         return {**reply, "content": blocks}
 
     def splice(self, first: Json, last: Json) -> Splice:
         """Text goes on in the open block of text. Anything else closes that block, and is numbered after it."""
-        open_block, in_text = last["index"], last["delta"]["type"] == "text_delta"
+        open_block, in_text = last.get("index", 0), "text" in object_in(last.get("delta") or last.get("content_block"))
         shift: int | None = None
 
         def follow(data: Json) -> list[Json]:

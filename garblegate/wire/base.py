@@ -180,7 +180,9 @@ class Format(ABC):
 def reported(error: Any) -> UpstreamUnavailable:
     """A back end's own error event, as a failed attempt."""
     message = error.get("message", error) if isinstance(error, dict) else error
-    return UpstreamUnavailable(f"reported an error: {str(message)[:300]!r}")
+    failure = UpstreamUnavailable("reported an error")
+    failure.quote = f": {str(message)[:300]!r}"
+    return failure
 
 
 def token_budget(*limits: Any) -> float:

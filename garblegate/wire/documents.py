@@ -50,7 +50,7 @@ def merge(whole: Json, part: Json, joined: Container[str] = ()) -> None:
     """Fold a streamed `part` into `whole`: lists grow, strings under `joined` keys grow, other values replace."""
     for key, value in part.items():
         present = whole.get(key)
-        if value is None:
+        if value is None or (value == "" and present is not None):
             whole.setdefault(key, None)
         elif isinstance(value, dict):
             if not isinstance(present, dict):

@@ -39,6 +39,8 @@ class LlamaCompletion(Format):
         return data if data.get("stop") else {}
 
     def read_part(self, data: Json, frame: Frame) -> None:
+        if "choices" in data:
+            raise ValueError("OpenAI's format, on a route of the same name")
         index = data.get("index") or 0
         if text := text_of(data.get("content")):
             frame.texts.append((("content", index, 0), text))

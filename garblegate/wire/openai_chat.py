@@ -70,8 +70,10 @@ def _read_choice(choice: Json, message: Json, frame: Frame) -> None:
         frame.texts.append((("reasoning", index, 0), text_of(reasoning)))
     if content := message.get("content") or message.get("refusal"):
         frame.texts.append((("content", index, 0), content if type(content) is str else text_of(content)))
-    for position, call in enumerate(message.get("tool_calls") or ()):
-        arguments = (call.get("function") or {}).get("arguments")
-        frame.texts.append((("tool", index, call.get("index", position)), text_of(arguments)))
+    if calls := message.get("tool_calls") or (message.get("function_call") and [message]):
+        for position, call in enumerate(calls):
+            function = call.get("function") or call.get("function_call") or {}
+            text = text_of([function.get("name"), function.get("arguments")])
+            frame.texts.append((("tool", index, call.get("index", position)), text))
     if reason := choice.get("finish_reason"):
         frame.finishes = [*frame.finishes, (index, reason)]

@@ -1,0 +1,21 @@
+"""llama-cpp-python's server."""
+
+from garblegate.adapters.runtime import Runtime, Window, is_owned_by
+from garblegate.guard.link import Link
+from garblegate.guard.messages import Steps, at_once
+from garblegate.wire import CHAT, COMPLETIONS
+from garblegate.wire.documents import Json
+
+
+class LlamaCppServer(Runtime):
+    name = "llama-cpp-python"
+    formats = (CHAT, COMPLETIONS)
+    extensions = ("top_k", "min_p", "repeat_penalty", "grammar", "min_tokens")
+    ignores = ("n",)
+    streams_like_whole = False  # its streams have no usage, and any other request ends them
+
+    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+        return at_once(is_owned_by(listing, "me"))
+
+    def window(self, link: Link, model: str) -> Steps[Window]:
+        return at_once(Window())
