@@ -81,7 +81,7 @@ def command_line():
 
 
 def in_process():
-    question = "Why is the sky blue?"
+    question = "The history of bread begins"
     pipeline = garblegate.load(model_file(), INFERENCE_NUM_THREADS=1)
     llama = garblegate.load(model_file(), "llama-cpp", n_threads=1, n_threads_batch=1)
     calls = {

@@ -10,7 +10,7 @@ from garblegate.drivers.upstream import Call, Reply, Upstream
 from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
 
 TICK_SECONDS = 1.0
-REST_SECONDS = 0.08
+REST_SECONDS = 0.16  # about one block of a busy back end's text
 OPENING_READS = 10  # so that the first words are not delayed
 SMALL_READ = 16384
 
@@ -26,7 +26,8 @@ class Driver:
         self._opening: asyncio.Task[Reply] | None = None
         self._upstream: Upstream | None = None
         self._reply: Reply | None = None
-        self._unhurried, self._small_reads = False, 0
+        self._is_busy: Callable[[], bool] = lambda: False
+        self._small_reads = 0
         self._result: Any = None
 
     async def run(self, on_end: Callable[[], object] = lambda: None) -> AsyncGenerator[Head | bytes | Do]:
@@ -49,7 +50,7 @@ class Driver:
                 elif isinstance(command, Send):
                     call = Call(command.method, command.path, command.headers, command.body)
                     self._upstream = self._upstreams[command.backend]
-                    self._unhurried, self._small_reads = command.unhurried, 0
+                    self._is_busy, self._small_reads = command.is_busy, 0
                     self._opening = asyncio.create_task(self._upstream.open(call))
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
@@ -84,9 +85,9 @@ class Driver:
                     return self._advance(self._reply.head)
                 reply = self._reply
                 while True:
-                    # Waking for each token costs more than judging it.
-                    if self._unhurried and self._small_reads > OPENING_READS and reply.rest:
-                        await reply.rest(REST_SECONDS)
+                    # Waking for each token costs more than judging it. Streams wake together, to share warm caches.
+                    if self._small_reads > OPENING_READS and reply.rest and self._is_busy():
+                        await reply.rest(REST_SECONDS - self._clock() % REST_SECONDS)
                     data = await reply.read()
                     self._small_reads = self._small_reads + 1 if len(data) < SMALL_READ else 0
                     if (command := self._advance(data)) is not Do.RECEIVE:

@@ -1,5 +1,6 @@
 """One try on one back end: reads its reply, and passes on what is safe."""
 
+from dataclasses import replace
 from time import monotonic
 
 from garblegate.errors import CoverageDegraded, UpstreamUnavailable
@@ -14,7 +15,6 @@ from garblegate.wire.base import Frame
 from garblegate.wire.documents import JSON_TYPE
 from garblegate.wire.framing import Splitter
 
-BUSY = 8  # streams on one back end
 LONGEST_TRAILER = 4096  # bytes after the final event
 
 
@@ -49,7 +49,7 @@ class Attempt:
             self._gate.report_to(self._outcome)
 
     def _run(self) -> Steps[WholeReply | None]:
-        yield self._dispatch.as_send(unhurried=self._dispatch.backend.streams >= BUSY)
+        yield replace(self._dispatch.as_send(), is_busy=self._dispatch.backend.is_busy)
         try:
             head = yield from receive_head(self._on_tick)
         except UpstreamUnavailable:

@@ -9,6 +9,7 @@ from garblegate.guard.health import Health
 
 T = TypeVar("T")
 MOST_MODELS = 256  # clients choose the names, so what is kept by name must be bounded
+BUSY = 8  # streams at once
 
 
 @dataclass(eq=False)
@@ -54,6 +55,9 @@ class Backend:
     def is_in_rotation(self, requested: Any) -> bool:
         health = self.known_health(self.model_for(requested))
         return not (health and health.out)
+
+    def is_busy(self) -> bool:
+        return self.streams >= BUSY
 
     def count_out(self) -> int:
         return sum(health.out for health in self.health.values())

@@ -89,8 +89,8 @@ class Dispatch:
     def as_request(self) -> Request:
         return replace(self._request, format=self.format, document=self.document, context=self.context)
 
-    def as_send(self, unhurried: bool = False) -> Send:
-        return Send(self.backend.name, self._path, self._headers, self.body, unhurried=unhurried)
+    def as_send(self) -> Send:
+        return Send(self.backend.name, self._path, self._headers, self.body)
 
     def _run_preflight(self, check: PreflightCheck) -> Steps[None]:
         try:

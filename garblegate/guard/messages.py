@@ -1,6 +1,6 @@
 """What passes between an `Exchange` and its driver."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -55,8 +55,8 @@ class Send:
     method: str = "POST"
     timeout: float | None = None
     """For a driver that cannot tick while it waits."""
-    unhurried: bool = False
-    """The reply will be held in blocks anyway, so a busy driver may read it in batches."""
+    is_busy: Callable[[], bool] = lambda: False
+    """While it is, a driver may read the reply in batches. Its text is judged in blocks anyway."""
 
 
 class Do(Enum):

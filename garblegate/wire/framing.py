@@ -41,13 +41,16 @@ class Splitter:
 
     def __init__(self, framing: Framing) -> None:
         self._search = framing.boundary.search
+        self._ending = framing.template.partition(b"%b")[2]
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
         """No data means the end of the stream, which ends the last frame too."""
         buffer = self._buffer
-        if not buffer and (boundary := self._search(data)) and boundary.end() == len(data):
-            return [data]
+        if not buffer and (ending := self._ending) and b"\r" not in data:  # nearly always, and far cheaper
+            *whole, rest = data.split(ending)
+            if not rest:
+                return [frame + ending for frame in whole]
         searched = max(0, len(buffer) - 2)
         buffer += data
         frames, start = [], 0
