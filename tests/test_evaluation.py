@@ -39,6 +39,10 @@ def test_a_cut_before_the_onset_is_no_catch():
     assert replay(row, Guard(reference=False)).wrong
 
 
+def test_a_finish_may_be_typed_in_any_case():
+    assert Row(id="typed", text="", finish=" Length").finish == "length"
+
+
 def test_eval_reports_figures_and_misses(tmp_path):
     file = tmp_path / "saved on windows.jsonl"
     file.write_bytes("\r\n\r\n".join(map(json.dumps, ROWS)).encode("utf-8-sig"))
@@ -55,6 +59,7 @@ def test_eval_reports_figures_and_misses(tmp_path):
         (b"{", "2: each line must be one JSON object"),
         (b'{"prompt": "Hi"}', "2: text: Field required"),
         (b'{"text": "a", "kind": "loop"}', "needs an onset"),
+        (b'{"text": "a", "finish": "length."}', "finish: Input should be 'stop', 'length'"),
         (b'{"text": "a", "onset": 5}', "past the end"),
         (b'{"text": "caf\xe9"}', "not in UTF-8"),
     ],

@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -110,7 +110,9 @@ def doctor(
 def scan(
     file: Annotated[str, typer.Argument(metavar="FILE|-", help="A model's answer, as UTF-8 text.")],
     prompt: Annotated[str, typer.Option(help="What the model was asked.")] = "",
-    finish: Annotated[str, typer.Option(metavar="stop|length", help="Why the answer ended.")] = "stop",
+    finish: Annotated[
+        Literal["stop", "length"], typer.Option(case_sensitive=False, help="Why the answer ended.")
+    ] = "stop",
     config: ConfigFile = None,
     reference: ReferenceModel = None,
     no_reference: NoReference = False,

@@ -3,11 +3,15 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from garblegate.errors import SetupError
+
+
+def _keyword(value: object) -> str:
+    return str(value).strip().lower()
 
 
 class Row(BaseModel):
@@ -16,7 +20,7 @@ class Row(BaseModel):
     id: str
     text: str
     prompt: str = ""
-    finish: str = "stop"
+    finish: Annotated[Literal["stop", "length", "tool_calls"], BeforeValidator(_keyword)] = "stop"
     group: str = ""
     kind: str = ""
     onset: int | None = Field(None, ge=0)
