@@ -30,6 +30,7 @@ BEHAVIOURS = {"well": 70, "flood": 4, "late loop": 4, "salad": 4, "die": 4, "hal
 CLIENTS = {"streams": 55, "waits": 30, "leaves": 10, "reads slowly": 5}
 STALL = 4  # seconds, in place of the default 120, which is the one setting that is changed
 LONGEST_REQUEST = 180
+MODEL_BUFFERS = 250  # megabytes: they grow to fit the longest passage that each session has read, and stay
 
 
 def answer_to(number):
@@ -171,7 +172,7 @@ async def endure(streams, requests):
         records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
     violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
     violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
-    if after["megabytes"] > 1.1 * warm["megabytes"]:
+    if after["megabytes"] > warm["megabytes"] + MODEL_BUFFERS:
         violations["megabytes"] = after["megabytes"]
     if len(records) != requests:
         violations["outcome records"] = len(records)

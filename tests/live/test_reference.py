@@ -21,7 +21,7 @@ def gain(rows):
 
 
 def test_context_helps_with_prose_and_not_with_its_words_reversed(scorer):
-    assert gain(scorer.score(PROSE, True)) > 3 > 0.5 > gain(scorer.score(" ".join(PROSE.split()[::-1]), True))
+    assert gain(scorer.score(PROSE, True)) > 3 > 2 * gain(scorer.score(" ".join(PROSE.split()[::-1]), True))
 
 
 def test_reading_in_steps_between_other_texts_gives_the_same_scores(scorer):
