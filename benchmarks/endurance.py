@@ -137,13 +137,13 @@ async def endure(streams, requests):
             return await (await http.get(url + "/garblegate/state")).json()
 
         async def footprint():
-            await asyncio.sleep(STALL + 3)
-            process = psutil.Process(url.process.pid)
-            return {
-                "sockets": len(process.net_connections()),
-                "tasks": (await state())["tasks"],
-                "megabytes": process.memory_info().rss >> 20,
-            }
+            """The least of several looks: a leak stays, while a health check comes and goes."""
+            process, sockets, tasks = psutil.Process(url.process.pid), [], []
+            for _ in range(3 * STALL):
+                await asyncio.sleep(1)
+                tasks.append((await state())["tasks"])
+                sockets.append(len(process.net_connections()))
+            return {"sockets": min(sockets), "tasks": min(tasks), "megabytes": process.memory_info().rss >> 20}
 
         async def work(count):
             for _, number in zip(range(count), numbers, strict=False):
