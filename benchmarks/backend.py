@@ -15,6 +15,7 @@ TEXT = "\n\n".join(
     dict.fromkeys(part for part in PARAGRAPHS if len(part) > 150 and not re.search("[-=*+]{4}|::=", part))
 )
 BY_PATH = {dialect.path: dialect for dialect in DIALECTS.values()}
+AS_OLLAMA = "/ollama"  # under this root it is recognised as Ollama
 
 
 def passage(number, length):
@@ -33,13 +34,16 @@ def frames_of(path, number, length):
 
 
 async def runtime(request):
-    if request.method != "POST" or request.path not in BY_PATH:
-        return web.json_response({}, status=200 if request.path == "/ready" else 404)
+    path = request.path.removeprefix(AS_OLLAMA)
+    if request.path == AS_OLLAMA + "/api/version":
+        return web.json_response({"version": "0"})
+    if request.method != "POST" or path not in BY_PATH:
+        return web.json_response({}, status=404)
     asked = json.loads(await request.content.read())
     number, length, pace = asked["model"].split("-")
-    response = web.StreamResponse(headers=dict(BY_PATH[request.path].head.headers))
+    response = web.StreamResponse(headers=dict(BY_PATH[path].head.headers))
     await response.prepare(request)
-    frames = frames_of(request.path, int(number), int(length))
+    frames = frames_of(path, int(number), int(length))
     if not float(pace):
         frames = [b"".join(frames[start : start + 256]) for start in range(0, len(frames), 256)]
     for frame in frames:

@@ -2,17 +2,18 @@
 
 import asyncio
 import json
+import random
 import time
 from contextlib import AsyncExitStack
 from statistics import median
 
-from benchmarks.backend import TEXT, order
+from benchmarks.backend import AS_OLLAMA, TEXT, order
 from benchmarks.subjects import HEADERS, available, started
 from tests.support.formats import DIALECTS
 
 FAST = "garblegate --no-reference"
-STREAMS, PACE, LENGTH = 64, 0.02, 1200
-ROUNDS = 3
+STREAMS, FEW_STREAMS, PACE, LENGTH = 64, 4, 0.02, 1200
+ROUNDS, SHORT_REQUESTS = 3, 600
 
 
 async def ask(http, url, model, dialect=DIALECTS["chat"], stream=True, **fields):
@@ -26,14 +27,14 @@ async def ask(http, url, model, dialect=DIALECTS["chat"], stream=True, **fields)
     return time.perf_counter() - began
 
 
-async def cpu_per_chunk(http, subject, length=LENGTH, **options):
+async def cpu_per_chunk(http, subject, streams=STREAMS, **options):
     async def one(number):
-        await asyncio.sleep(PACE * number / STREAMS)
-        await ask(http, subject.url, order(number, length, PACE), **options)
+        await asyncio.sleep(PACE * number / streams)
+        await ask(http, subject.url, order(number, LENGTH, PACE), **options)
 
     before = subject.cpu_seconds()
-    await asyncio.gather(*map(one, range(STREAMS)))
-    return 1e6 * (subject.cpu_seconds() - before) / (STREAMS * length / 4)
+    await asyncio.gather(*map(one, range(streams)))
+    return 1e6 * (subject.cpu_seconds() - before) / (streams * LENGTH / 4)
 
 
 async def start(stack, name, upstream):
@@ -43,30 +44,39 @@ async def start(stack, name, upstream):
     return subject
 
 
+async def added_latency(http, urls, in_a_row):
+    """Milliseconds above a direct request. The order is shuffled, since whoever follows a slow proxy starts cold."""
+    seconds, shuffler = {name: [] for name in urls}, random.Random(0)
+    for turn in range(SHORT_REQUESTS // in_a_row):
+        for name in shuffler.sample(list(urls), len(urls)):
+            seconds[name] += [await ask(http, urls[name], order(turn + n, 40)) for n in range(in_a_row)]
+    return {name: 1e3 * (median(seconds[name]) - median(seconds["direct"])) for name in urls}
+
+
 async def side_by_side(http, upstream, names=("nginx", "relay", FAST, "litellm")):
     async with AsyncExitStack() as stack:
         subjects = {name: await start(stack, name, upstream) for name in names if available(name)}
         urls = {"direct": upstream} | {name: subject.url for name, subject in subjects.items()}
-        cpu, latency = {name: [] for name in subjects}, {name: [] for name in urls}
+        cpu, cpu_when_few = ({name: [] for name in subjects} for _ in range(2))
         for _ in range(ROUNDS):  # in turns, so that a noisy moment falls on all alike
             for name, subject in subjects.items():
                 cpu[name].append(await cpu_per_chunk(http, subject))
-        for number in range(300):
-            for name, url in urls.items():
-                latency[name].append(await ask(http, url, order(number, 40)))
+                cpu_when_few[name].append(await cpu_per_chunk(http, subject, streams=FEW_STREAMS))
+        alone, in_a_row = [await added_latency(http, urls, count) for count in (1, 20)]
         for name, subject in subjects.items():
-            added = 1e3 * (median(latency[name]) - median(latency["direct"]))
-            yield name, f"{median(cpu[name]):.1f} µs a chunk, {added:.2f} ms added to a short request, "
+            yield name, f"{median(cpu[name]):.1f} µs a chunk, {median(cpu_when_few[name]):.1f} with few streams"
+            yield "", f"{alone[name]:.2f} ms added to a short request, {in_a_row[name]:.2f} back to back"
             yield "", f"{subject.start_seconds:.2f} s to start, {subject.megabytes():.0f} MB"
 
 
 async def formats(http, upstream):
     async with AsyncExitStack() as stack:
-        subject = await start(stack, FAST, upstream)
+        roots = {"llama-server": upstream, "ollama": upstream + AS_OLLAMA}
+        subjects = {runtime: await start(stack, FAST, root) for runtime, root in roots.items()}
         for name, dialect in DIALECTS.items():
-            if name != "ollama chat":  # this runtime is not Ollama, so it would be translated
-                costs = [await cpu_per_chunk(http, subject, 400, dialect=dialect, stream=on) for on in (True, False)]
-                yield name, "{:.1f} µs a chunk streaming, {:.1f} not".format(*costs)
+            subject = subjects[dialect.runtime]
+            costs = [await cpu_per_chunk(http, subject, dialect=dialect, stream=on) for on in (True, False)]
+            yield name, "{:.1f} µs a chunk streaming, {:.1f} not".format(*costs)
 
 
 async def scaling(http, upstream):

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 from yarl import URL
 
 from garblegate.assembly import parse_root
@@ -70,13 +71,16 @@ class Remote:
                 finally:
                     transport.resume_reading()
 
-        return Reply(Head(response.status, list(response.headers.items())), response.content.readany, close, rest)
+        head = Head(response.status, list(response.headers.items()))
+        return Reply(head, response.content.readany, close, rest, response.content.at_eof)
 
-    def _readdressed(self, headers: Headers) -> Headers:
+    def _readdressed(self, headers: Headers) -> CIMultiDict[str]:
         """A page that the runtime served through us stays same-origin. Any other keeps its origin, to be judged by."""
-        ours = is_same_origin(headers)
-        kept = ((key, value) for key, value in headers if key.lower() != "host")
-        return [(key, self._origin if ours and key.lower() == "origin" else value) for key, value in kept]
+        readdressed = CIMultiDict(headers)
+        if "Origin" in readdressed and is_same_origin(headers):
+            readdressed["Origin"] = self._origin
+        readdressed.popall("Host", None)
+        return readdressed
 
     def explain(self, error: Exception) -> str | None:
         """The library's own words may hold a URL, and with it a key."""

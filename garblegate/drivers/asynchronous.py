@@ -13,6 +13,7 @@ TICK_SECONDS = 1.0
 REST_SECONDS = 0.16  # about one block of a busy back end's text
 OPENING_READS = 10  # so that the first words are not delayed
 SMALL_READ = 16384
+TURNS_TO_SEND = 2  # of the event loop: one starts the request, and in the next aiohttp writes it
 
 
 class Driver:
@@ -26,7 +27,7 @@ class Driver:
         self._opening: asyncio.Task[Reply] | None = None
         self._upstream: Upstream | None = None
         self._reply: Reply | None = None
-        self._is_busy: Callable[[], bool] = lambda: False
+        self._is_busy: Callable[[], bool] | None = None
         self._small_reads = 0
         self._result: Any = None
 
@@ -36,14 +37,8 @@ class Driver:
             command = self._advance(None)
             while command is not None:
                 result = None
-                if isinstance(command, bytes):
-                    batch = [command]  # what one read brought leaves in one write
-                    while isinstance(command := self._advance(None), bytes):
-                        batch.append(command)
-                    yield b"".join(batch)
-                    continue
                 if command is Do.RECEIVE:
-                    command = await self._receive()
+                    command = self._advance(b"") if self._reply and self._reply.is_spent() else await self._receive()
                     continue
                 if command is Do.ABORT:
                     self._abort()
@@ -52,6 +47,8 @@ class Driver:
                     self._upstream = self._upstreams[command.backend]
                     self._is_busy, self._small_reads = command.is_busy, 0
                     self._opening = asyncio.create_task(self._upstream.open(call))
+                    for _ in range(TURNS_TO_SEND):  # what the steps do next then overlaps the back end's work
+                        await asyncio.sleep(0)
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
                 else:
@@ -82,11 +79,12 @@ class Driver:
             async with timer:
                 if self._reply is None:
                     self._reply = await (asyncio.shield(self._opening) if self._opening else asyncio.Future())
-                    return self._advance(self._reply.head)
+                    if (command := self._advance(self._reply.head)) is not Do.RECEIVE:
+                        return command
                 reply = self._reply
                 while True:
                     # Waking for each token costs more than judging it. Streams wake together, to share warm caches.
-                    if self._small_reads > OPENING_READS and reply.rest and self._is_busy():
+                    if self._small_reads > OPENING_READS and reply.rest and self._is_busy and self._is_busy():
                         await reply.rest(REST_SECONDS - self._clock() % REST_SECONDS)
                     data = await reply.read()
                     self._small_reads = self._small_reads + 1 if len(data) < SMALL_READ else 0

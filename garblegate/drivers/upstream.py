@@ -7,7 +7,7 @@ from typing import Protocol
 from garblegate.guard.messages import Failure, Head, Headers, Send
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     method: str
     path: str
@@ -16,7 +16,7 @@ class Call:
     decompress: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reply:
     head: Head
     read: Callable[[], Awaitable[bytes]]
@@ -25,6 +25,8 @@ class Reply:
     """Also stops the generation."""
     rest: Callable[[float], Awaitable[None]] | None = None
     """Leaves what arrives with the kernel for so many seconds, to be read in one go."""
+    is_spent: Callable[[], bool] = lambda: False
+    """Whether `read` is known to have nothing more to give."""
 
 
 class Upstream(Protocol):

@@ -1,12 +1,11 @@
 """One try on one back end: reads its reply, and passes on what is safe."""
 
-from dataclasses import replace
 from time import monotonic
 
-from garblegate.errors import CoverageDegraded, UpstreamUnavailable
+from garblegate.errors import CoverageDegraded, GarblegateError, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
-from garblegate.guard.messages import Do, Head, Steps
+from garblegate.guard.messages import Do, Head, Steps, at_once
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Policy
@@ -21,13 +20,13 @@ LONGEST_TRAILER = 4096  # bytes after the final event
 class Attempt:
     def __init__(self, dispatch: Dispatch, policy: Policy, outlet: Outlet, outcome: Outcome) -> None:
         self._dispatch = dispatch
-        self._request = dispatch.as_request()
         self._policy = policy
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(self._request, policy.panel)
+        self._gate = Gate(dispatch.format, dispatch.context, dispatch.choices, policy.panel)
         self._splitter = Splitter(dispatch.format.framing)
         self._trailer: bytes | None = None
+        self._waiting_since = 0.0
         self._heard = -1
         self._heard_at = 0.0
 
@@ -49,7 +48,8 @@ class Attempt:
             self._gate.report_to(self._outcome)
 
     def _run(self) -> Steps[WholeReply | None]:
-        yield replace(self._dispatch.as_send(), is_busy=self._dispatch.backend.is_busy)
+        yield self._dispatch.as_send(self._dispatch.backend.is_busy)
+        self._gate.get_ready()
         try:
             head = yield from receive_head(self._on_tick)
         except UpstreamUnavailable:
@@ -80,33 +80,42 @@ class Attempt:
             yield trailer
 
     def _pass_stream(self) -> Steps[None]:
-        gate, decode, split = self._gate, self._request.format.decode, self._splitter.feed
-        named, waiting_since = False, 0.0
-        while True:
+        gate, decode, split = self._gate, self._dispatch.format.decode, self._splitter.feed
+        named = False
+        while not gate.whole:
             event = yield Do.RECEIVE
             if type(event) is not bytes:
                 yield from bear_with(event, self._on_tick)
                 continue
-            for raw in (frames := iter(split(event))):
-                frame = decode(raw)
-                named = named or self._note_model(frame)
-                if not waiting_since and frame.texts:
-                    waiting_since = monotonic()
-                    self._outlet.first_token_at = self._outlet.first_token_at or waiting_since
-                if gate.admit(frame):
-                    yield from self._judge()
-                    if safe := gate.take():
-                        yield from self._outlet.release(safe, gate.whole, waiting_since)
-                        waiting_since = 0.0
-                    if gate.whole:
-                        self._trailer = b"".join(frames) + self._splitter.drain()
-                        return (yield from self._outlet.complete())
-            if not event:
+            safe: list[Frame] = []  # what one read brought leaves in one write
+            try:
+                for raw in (frames := iter(split(event))):
+                    frame = decode(raw)
+                    named = named or self._note_model(frame)
+                    if not self._waiting_since and frame.texts:
+                        self._waiting_since = monotonic()
+                        self._outlet.first_token_at = self._outlet.first_token_at or self._waiting_since
+                    if gate.admit(frame):
+                        yield from self._judge()
+                        safe += gate.take()
+                        if gate.whole:
+                            self._trailer = b"".join(frames) + self._splitter.drain()
+            except GarblegateError:
+                yield from self._release(safe, last=False)  # as it would have, had the network split the read
+                raise
+            if safe:
+                yield from self._release(safe, gate.whole)
+            if not (event or gate.whole):
                 raise UpstreamUnavailable("ended its stream before the final event")
+        yield from self._outlet.complete()
+
+    def _release(self, frames: list[Frame], last: bool) -> Steps[None]:
+        waiting_since, self._waiting_since = self._waiting_since, 0.0
+        return self._outlet.release(frames, last, waiting_since) if frames else at_once(None)
 
     def _pass_whole(self, head: Head) -> Steps[None]:
         body = yield from receive_body(self._on_tick)
-        frame = self._request.format.decode_whole(body)
+        frame = self._dispatch.format.decode(body, whole=True)
         if self._outlet.started or self._dispatch.translate:
             raise UpstreamUnavailable("did not stream its reply")
         self._note_model(frame)
@@ -120,7 +129,7 @@ class Attempt:
             raise CoverageDegraded
 
     def _note_model(self, frame: Frame) -> bool:
-        model = self._request.format.model_of(frame.data) if frame.data else ""
+        model = self._dispatch.format.model_of(frame.data) if frame.data else ""
         self._outcome.model = model or self._dispatch.model
         return bool(model)
 
@@ -128,7 +137,7 @@ class Attempt:
         """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
         if self._heard != self._gate.pieces:
             self._heard, self._heard_at = self._gate.pieces, now
-        expects_silence = not self._heard or self._request.offers_tools
+        expects_silence = not self._heard or self._dispatch.offers_tools
         limit = self._policy.patience if expects_silence else self._policy.stall
         if self._dispatch.streamed and now - self._heard_at > limit:  # a whole reply takes as long as it takes
             raise UpstreamUnavailable(f"stalled for {limit:g} seconds")

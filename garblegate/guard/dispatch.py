@@ -37,6 +37,8 @@ class Dispatch:
         self.format = request.format
         self.document = request.document
         self.context = request.context
+        self.choices = request.choices
+        self.offers_tools = request.offers_tools
         self.model = backend.model_for(request.document.get("model"))
         self.streamed = request.stream
         self.translate: Callable[[Frame], list[Json]] | None = None
@@ -86,11 +88,8 @@ class Dispatch:
         """Sets fields of the `Context` that detectors will get."""
         self.context = replace(self.context, **facts)
 
-    def as_request(self) -> Request:
-        return replace(self._request, format=self.format, document=self.document, context=self.context)
-
-    def as_send(self) -> Send:
-        return Send(self.backend.name, self._path, self._headers, self.body)
+    def as_send(self, is_busy: Callable[[], bool] | None = None) -> Send:
+        return Send(self.backend.name, self._path, self._headers, self.body, is_busy=is_busy)
 
     def _run_preflight(self, check: PreflightCheck) -> Steps[None]:
         try:

@@ -10,7 +10,7 @@ from garblegate.guard.health import Check, Repair
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, dump
+from garblegate.wire.documents import Json
 
 # Each pair is a turn, and a word of its answer. The smallest models know these.
 CHAT_TURNS = (("What is the capital of France?", "paris"), ("What is the capital of Italy?", "rome"))
@@ -98,8 +98,9 @@ class Examiner:
         reply = yield from self.link.post(path, request)
         if reply.head.status != 200:
             return Answer(reply.head.status, reply.body.decode(errors="replace"))
-        gate, garbage = Gate(wire.read_request(path, [], dump(request)), self.panel), None
-        frame = wire.decode_whole(reply.body, unfinished=True)
+        gate, garbage = Gate(wire, wire.context(request), 1, self.panel), None
+        frame = wire.decode(reply.body, whole=True)
+        frame.finishes = frame.finishes or [(0, "broken")]  # the runtime gave up on it
         try:
             gate.admit(frame)
             yield from gate.judge()

@@ -1,6 +1,6 @@
 """One request's attempts, from the first back end to the client's last byte."""
 
-from typing import cast, get_args
+from typing import cast
 
 from garblegate.errors import (
     ContextLengthExceeded,
@@ -18,7 +18,7 @@ from garblegate.guard.messages import Do, Steps, header
 from garblegate.guard.observation import Observation
 from garblegate.guard.outcome import AttemptRecord, Outcome
 from garblegate.guard.outlet import Outlet
-from garblegate.guard.policy import Mode, Policy
+from garblegate.guard.policy import MODES, Mode, Policy
 from garblegate.guard.receiving import WholeReply
 from garblegate.guard.upkeep import examine
 from garblegate.wire.base import Request
@@ -174,6 +174,6 @@ class Exchange:
 
 def _choose_mode(request: Request, policy: Policy) -> Mode:
     mode = header(request.headers, MODE_HEADER).strip().lower() or policy.mode
-    if mode not in get_args(Mode):
+    if mode not in MODES:
         raise InvalidRequest("invalid_mode", f"The header {MODE_HEADER} must be guard, observe or off.")
     return cast(Mode, mode) if request.format.generates(request.document) else "off"

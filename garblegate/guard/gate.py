@@ -3,11 +3,12 @@
 from collections import deque
 from dataclasses import replace
 
+from garblegate.detectors.api import Context
 from garblegate.detectors.hooks import Panel
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.watch import Judging, Watch
-from garblegate.wire.base import Channel, Frame, Request
+from garblegate.wire.base import Channel, Format, Frame
 from garblegate.wire.escapes import Unescaper
 
 MOST_HELD_BYTES = 256 << 20
@@ -18,11 +19,15 @@ MOST_EQUAL_CALLS = 50
 class Gate:
     """Call `admit` with each frame. Whenever it says so, run `judge` and then `take` what may leave."""
 
-    def __init__(self, request: Request, panel: Panel) -> None:
-        self._request = request
+    def __init__(self, wire: Format, context: Context, choices: int, panel: Panel) -> None:
+        self._finals_due = choices if wire.final_per_choice else 0
+        self._context = context
+        self._choices = choices
         self._panel = panel
         self._watches: dict[Channel, Watch] = {}
+        self._ready: Watch | None = None
         self._unescapers: dict[Channel, Unescaper] = {}
+        self._channel: Channel | None = None
         self._speaking: dict[int, Channel] = {}
         self._finished: set[int] = set()
         self._to_judge: list[tuple[Watch, str | None]] = []
@@ -36,19 +41,23 @@ class Gate:
     def degraded(self) -> bool:
         return any(watch.degraded for watch in self._watches.values())
 
+    def get_ready(self) -> None:
+        """Sets up the detectors for the answer now, while there is nothing else to do."""
+        self._ready = Watch(self._context, self._panel)
+
     def report_to(self, outcome: Outcome) -> None:
-        outcome.degraded |= self.degraded
-        outcome.plugin_errors += [name for watch in self._watches.values() for name in watch.failed]
+        for watch in self._watches.values():
+            outcome.degraded |= watch.degraded
+            outcome.plugin_errors += watch.failed
 
     def admit(self, frame: Frame) -> bool:
         marks = []
         for channel, piece in frame.texts:
-            watch = self._watches.get(channel) or self._open(channel)
-            kind, choice, _ = channel
-            if self._speaking.get(choice) != channel:
+            if channel != self._channel:
                 self._switch_to(channel)
+            watch = self._watches[channel]
             self.pieces += 1
-            if watch.add(self._unescapers[channel].feed(piece) if kind == "tool" else piece):
+            if watch.add(self._unescapers[channel].feed(piece) if channel[0] == "tool" else piece):
                 self._to_judge.append((watch, None))
             marks.append((watch, watch.length))
         self._queue.append((frame, marks))
@@ -56,9 +65,9 @@ class Gate:
         if self._held_bytes > MOST_HELD_BYTES:
             raise UpstreamUnavailable(f"sent more than {MOST_HELD_BYTES >> 20} MiB that could not be released")
         for choice, reason in frame.finishes:
-            spent = 0 < self._request.context.token_budget <= frame.output_tokens
+            spent = 0 < self._context.token_budget <= frame.output_tokens
             self._finish(choice, "length" if spent else reason)
-        if frame.final and not (self._request.format.final_per_choice and len(self._finished) < self._request.choices):
+        if frame.final and len(self._finished) >= self._finals_due:
             self._end()
         return bool(self._to_judge) or frame.final or frame.progress
 
@@ -77,11 +86,11 @@ class Gate:
         """Frames without text leave with the next text, so a reply neither starts nor finishes on trust."""
         count = len(self._queue) if self.whole else self._count_safe()
         frames = [self._queue.popleft()[0] for _ in range(count)]
-        self._held_bytes -= sum(len(frame.raw) for frame in frames)
+        self._held_bytes = self._held_bytes - sum([len(frame.raw) for frame in frames]) if self._queue else 0
         return frames
 
     def _count_safe(self) -> int:
-        if len(self._finished) >= self._request.choices:
+        if len(self._finished) >= self._choices:
             return 0  # only the final event is missing, and until it comes another attempt may be needed
         count = 0
         for position, (frame, marks) in enumerate(self._queue, 1):
@@ -97,17 +106,18 @@ class Gate:
     def _has_open_call(self, frame: Frame) -> bool:
         return any(kind == "tool" and choice not in self._finished for (kind, choice, _), _ in frame.texts)
 
-    def _open(self, channel: Channel) -> Watch:
+    def _open(self, channel: Channel) -> None:
         if len(self._watches) >= MOST_CHANNELS:
             raise UpstreamUnavailable(f"sent more than {MOST_CHANNELS} choices and tool calls")
-        kind, context = channel[0], self._request.context
+        kind = channel[0]
         if kind == "tool":
             self._check_for_a_loop_of_calls()
             self._unescapers[channel] = Unescaper()
-        if kind != "content":
-            context = replace(context, channel=kind, answer_due=False, structured=kind == "tool")
-        watch = self._watches[channel] = Watch(context, self._panel)
-        return watch
+        if kind == "content":
+            self._watches[channel], self._ready = self._ready or Watch(self._context, self._panel), None
+        else:
+            context = replace(self._context, channel=kind, answer_due=False, structured=kind == "tool")
+            self._watches[channel] = Watch(context, self._panel)
 
     def _check_for_a_loop_of_calls(self) -> None:
         """Each call is watched apart, so no detector can see the same one made again and again."""
@@ -117,10 +127,11 @@ class Gate:
             raise GarbledOutput("repetition_loop", message, "loop", 0, "tool")
 
     def _switch_to(self, channel: Channel) -> None:
-        """The last words of one channel must not wait for a block that will never fill."""
-        previous = self._speaking.get(channel[1])
-        self._speaking[channel[1]] = channel
-        if previous and previous[0] != "tool":
+        if channel not in self._watches:
+            self._open(channel)
+        previous = self._speaking.get(channel[1], channel)
+        self._channel = self._speaking[channel[1]] = channel
+        if previous != channel and previous[0] != "tool":  # its last words must not wait for a block that never fills
             self._to_judge.append((self._watches[previous], "switch"))
 
     def _finish(self, choice: int, reason: str) -> None:

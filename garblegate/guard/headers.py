@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from garblegate.guard.backend import Backend
 from garblegate.guard.messages import Headers, header
 from garblegate.guard.policy import Policy
+from garblegate.wire.documents import JSON_TYPE
 
 MODE_HEADER = "x-garblegate-mode"
 # RFC 9110, section 7.6.1.
@@ -12,7 +13,7 @@ HOP_BY_HOP = {"connection", "keep-alive", "proxy-connection", "proxy-authorizati
 HOP_BY_HOP |= {"transfer-encoding", "upgrade", "expect", MODE_HEADER}
 OF_THE_BODY = {"content-length", "content-encoding"}
 # Given a conversation id, llama-server generates on after a disconnect, and lets the client fetch what we cut.
-NOT_WHILE_GUARDING = {*OF_THE_BODY, "accept-encoding", "x-conversation-id"}
+NOT_WHILE_GUARDING = {*OF_THE_BODY, "content-type", "accept-encoding", "x-conversation-id"}
 # Any other header may be a credential that was meant for the first back end.
 FOR_ANY_BACKEND = {"host", "origin", "sec-fetch-site", "accept", "user-agent", "anthropic-version", "anthropic-beta"}
 
@@ -41,15 +42,13 @@ def with_credentials(headers: Headers, backend: Backend, policy: Policy) -> Head
 
 
 def for_backend(headers: Headers, backend: Backend, policy: Policy) -> Headers:
+    # A foreign page needs leave to send JSON's content type, and we must not give it.
+    own_type = (header(headers, "content-type") or "text/plain") if is_foreign_page(headers, policy) else JSON_TYPE
     if backend is policy.backends[0]:
         kept = end_to_end(headers, NOT_WHILE_GUARDING)
     else:
         kept = [(key, value) for key, value in headers if key.lower() in FOR_ANY_BACKEND]
-    if not is_foreign_page(headers, policy):  # a page needs leave to send this type, and we must not give it
-        kept = [*end_to_end(kept, {"content-type"}), ("Content-Type", "application/json")]
-    elif backend is not policy.backends[0]:
-        kept.append(("Content-Type", header(headers, "content-type") or "text/plain"))
-    return with_credentials([*kept, ("Accept-Encoding", "identity")], backend, policy)
+    return with_credentials([*kept, ("Content-Type", own_type), ("Accept-Encoding", "identity")], backend, policy)
 
 
 def for_client(headers: Headers, content_type: str = "") -> Headers:

@@ -1,5 +1,7 @@
 """What the client has been given, across attempts: the text to continue from, and the tokens to bill."""
 
+from collections.abc import Iterable
+
 from garblegate.guard.outcome import Outcome
 from garblegate.wire.base import Format, Frame
 from garblegate.wire.documents import Json, object_in
@@ -35,24 +37,26 @@ class Ledger:
         self._carried, self._prefilled, self._prompt_tokens = self.tokens, self.content_tokens, prompt_tokens
 
     def note_shown(self, frames: list[Frame]) -> None:
-        for frame in frames:
-            for (kind, _, _), text in frame.texts:
-                self.tokens += 1
-                if kind == "content":
-                    self.answer_shown = True
-                    self.content_tokens += 1
-                    self.characters += len(text)
-                    if self._content is not None:
-                        self._content.append(text)
-                elif kind == "tool":
-                    self.answer_shown, self._content = True, None
-        if self.characters > LONGEST_CONTINUED:
+        texts = [text for frame in frames for text in frame.texts]
+        content = [text for channel, text in texts if channel[0] == "content"]
+        has_call = len(content) < len(texts) and any(channel[0] == "tool" for channel, _ in texts)
+        self.tokens += len(texts)
+        self.content_tokens += len(content)
+        self.characters += len(shown := "".join(content))
+        self.answer_shown |= bool(content) or has_call
+        if has_call or self.characters > LONGEST_CONTINUED:
             self._content = None
+        elif self._content is not None:
+            self._content.append(shown)
         self._outcome.completion_tokens = self._reported or self.tokens
 
-    def settle(self, document: Json) -> None:
+    def settle(self, documents: Iterable[Json]) -> None:
         """Makes a back end's usage the client's: its own prompt once, and all that it was given."""
-        usage, (prompt, completion) = self._wire.usage_in(document), self._wire.usage_keys
+        for usage in filter(None, map(self._wire.usage_in, documents)):
+            self._settle(usage)
+
+    def _settle(self, usage: Json) -> None:
+        prompt, completion = self._wire.usage_keys
         if not isinstance(usage.get(completion), int):
             return
         usage[completion] += self._carried

@@ -18,7 +18,7 @@ def header(headers: Headers, name: str) -> str:
     return ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Head:
     """The start of a reply: an event when it comes from a back end, a command when it goes to the client."""
 
@@ -44,7 +44,7 @@ class Tick:
     now: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Send:
     """Start a request to a back end."""
 
@@ -55,7 +55,7 @@ class Send:
     method: str = "POST"
     timeout: float | None = None
     """For a driver that cannot tick while it waits."""
-    is_busy: Callable[[], bool] = lambda: False
+    is_busy: Callable[[], bool] | None = None
     """While it is, a driver may read the reply in batches. Its text is judged in blocks anyway."""
 
 

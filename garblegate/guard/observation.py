@@ -17,7 +17,7 @@ class Observation:
         self._dispatch = dispatch
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(dispatch.as_request(), panel) if panel else None
+        self._gate = Gate(dispatch.format, dispatch.context, dispatch.choices, panel) if panel else None
 
     def run(self) -> Steps[None]:
         record = self._outcome.attempts[-1]
@@ -40,7 +40,7 @@ class Observation:
     def _pass(self, head: Head) -> Steps[None]:
         wire, record = self._dispatch.format, self._outcome.attempts[-1]
         whole = head.get("content-type").startswith(JSON_TYPE)
-        splitter, decode = (Splitter(WHOLE), wire.decode_whole) if whole else (Splitter(wire.framing), wire.decode)
+        splitter = Splitter(WHOLE if whole else wire.framing)
         succeeded = head.status < 300
         self._outcome.result = record.outcome = "served" if succeeded else "refused" if head.status < 500 else "failed"
         gate = self._gate if succeeded else None
@@ -50,7 +50,7 @@ class Observation:
                 yield data
             try:
                 for raw in splitter.feed(data) if gate else ():
-                    if gate and gate.admit(decode(raw)):
+                    if gate and gate.admit(wire.decode(raw, whole)):
                         yield from gate.judge()
                         gate.take()
             except GarbledOutput as verdict:

@@ -1,6 +1,6 @@
 """The record of what became of one request."""
 
-import secrets
+import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
@@ -20,7 +20,7 @@ class AttemptRecord:
 
 @dataclass(slots=True)
 class Outcome:
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
     result: Result = "abandoned"
     mode: str = "guard"
     format: str = ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from time import monotonic
 from urllib.parse import quote
 
@@ -70,7 +71,7 @@ class Outlet:
             return
         try:
             reply = self._format.finish_assembly(self._assembled)
-            self.ledger.settle(reply)
+            self.ledger.settle([reply])
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
         self._note_served(True)
@@ -81,7 +82,7 @@ class Outlet:
         self._note_served(frame is not None)
         if frame and frame.data:
             with suppress(*MALFORMED):
-                self.ledger.settle(frame.data)
+                self.ledger.settle([frame.data])
         yield from self._reply(head.status, for_client(head.headers), body)
 
     def fail(self, error: GarblegateError) -> Steps[None]:
@@ -129,8 +130,7 @@ class Outlet:
             self._continued = ""
         documents = self._documents_of(frames)
         if self._opening or last:  # usage is only ever at the ends
-            for document in documents:
-                self.ledger.settle(document)
+            self.ledger.settle(documents)
         self.ledger.note_shown(frames)
         self._opening = False
         if documents:
@@ -160,15 +160,19 @@ class Outlet:
     def _head(self, status: int, headers: Headers) -> Head:
         self.started = True
         outcome = self._outcome
-        ours = {
-            "request-id": outcome.id,
-            "backend": outcome.attempts[-1].backend if outcome.attempts else "",
-            "model": outcome.model[:256],
-            "attempts": str(len(outcome.attempts)),
-            "truncated": outcome.truncated,
-        }
-        named = [(f"x-garblegate-{key}", quote(text, "/:@ ", errors="replace")) for key, text in ours.items() if text]
-        return Head(status, headers + named)
+        ours = [
+            ("x-garblegate-request-id", outcome.id),
+            ("x-garblegate-backend", _escaped(outcome.attempts[-1].backend if outcome.attempts else "")),
+            ("x-garblegate-model", _escaped(outcome.model[:256])),
+            ("x-garblegate-attempts", str(len(outcome.attempts))),
+            ("x-garblegate-truncated", outcome.truncated),
+        ]
+        return Head(status, headers + [pair for pair in ours if pair[1]])
+
+
+@lru_cache
+def _escaped(name: str) -> str:
+    return quote(name, "/:@ ", errors="replace")
 
 
 def _check_continues(frames: list[Frame], shown: str) -> None:

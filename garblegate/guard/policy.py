@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from garblegate.detectors.hooks import Panel
 from garblegate.guard.backend import Backend
 from garblegate.guard.health import Repair
 
 Mode = Literal["guard", "observe", "off"]
+MODES = get_args(Mode)
 
 
 @dataclass(frozen=True, slots=True)

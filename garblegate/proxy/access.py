@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Sequence
+from functools import lru_cache
 
 from aiohttp import web
 
@@ -20,6 +21,7 @@ def check_target(request: web.BaseRequest, allowed_hosts: Sequence[str]) -> None
         raise InvalidRequest("invalid_path", "The path must start with a slash, and have no '..' in it.")
 
 
+@lru_cache
 def _cannot_be_rebound(host: str) -> bool:
     """An address, or a name that public DNS does not serve."""
     if "." not in host or host.endswith(LOCAL_SUFFIXES):

@@ -60,7 +60,7 @@ class Proxy:
                 raise InvalidRequest("origin_not_allowed", "To call from this page, add it to allowed_origins.", 403)
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            return await _respond(request, await self._guard(request, wire) if wire else self._pass_through(request))
+            return await (self._guard(request, wire) if wire else _respond(request, self._pass_through(request)))
         except GarblegateError as error:
             return self._refuse(error, wire)
         finally:
@@ -88,10 +88,13 @@ class Proxy:
         document = wire.error_body(error) if wire else {"error": error.as_json()}
         return web.Response(status=error.status, body=dump(document), content_type=JSON_TYPE, headers=headers)
 
-    async def _guard(self, request: web.BaseRequest, wire: Format) -> Parts:
+    async def _guard(self, request: web.BaseRequest, wire: Format) -> web.StreamResponse:
         headers, body = list(request.headers.items()), await read_body(request)
         exchange = Exchange(wire.read_request(request.rel_url.raw_path_qs, headers, body), self._policy)
-        return Driver(exchange.run(), self._upstreams, self._jobs).run(lambda: self._report(exchange.outcome))
+        try:
+            return await _respond(request, Driver(exchange.run(), self._upstreams, self._jobs).run())
+        finally:
+            self._report(exchange.outcome)
 
     async def _pass_through(self, request: web.BaseRequest) -> Parts:
         backend = self._policy.backends[0]
@@ -127,4 +130,5 @@ async def _respond(request: web.BaseRequest, parts: Parts) -> web.StreamResponse
                     await response.prepare(request)
                 elif request.transport:
                     request.transport.close()
+            await response.write_eof()  # so that the client does not wait for our bookkeeping
     return response

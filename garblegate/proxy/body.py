@@ -12,8 +12,8 @@ LARGEST_REQUEST = 128 << 20
 async def read_body(request: web.BaseRequest) -> bytes:
     body = bytearray()
     _check_size(request.content_length or 0)
-    while data := await request.content.readany():
-        body += data
+    while not request.content.at_eof():
+        body += await request.content.readany()
         _check_size(len(body))
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     return bytes(body) if encoding == "identity" else _inflate(body, encoding)

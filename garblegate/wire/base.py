@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from garblegate.detectors.api import ChannelKind, Context
@@ -19,23 +19,24 @@ MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 WRONG_FORMAT = "sent a reply that is not in the format of the request"
 
 
-@dataclass(slots=True)
 class Frame:
-    """A back end's bytes, and what they say."""
+    """A back end's bytes, and what they say. There is one for each token, so it is made with the least work."""
 
-    raw: bytes
-    data: Json | None = None
-    texts: list[tuple[Channel, str]] = field(default_factory=list)
     finishes: Sequence[tuple[int, str]] = ()
     """Choices that end here, each with its reason in OpenAI's words."""
-    final: bool = False
-    progress: bool = False
+    final = False
+    progress = False
     """It reports on the prompt's processing, which is no use to the client later."""
-    output_tokens: int = 0
+    output_tokens = 0
     """Set where the finish reason alone cannot tell that the tokens ran out."""
 
+    def __init__(self, raw: bytes, data: Json | None = None) -> None:
+        self.raw = raw
+        self.data = data
+        self.texts: list[tuple[Channel, str]] = []
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Request:
     format: "Format"
     path: str
@@ -119,28 +120,25 @@ class Format(ABC):
         """The part of a document that has the `usage_keys`, if any does."""
         return object_in(data.get("usage"))
 
-    def decode(self, raw: bytes) -> Frame:
-        payload = self.framing.payload(raw)
-        if not payload or payload == b"[DONE]":
-            return Frame(raw, final=bool(payload) and self.ends_with_done)
-        return self._decode(raw, payload, self.read_part)
-
-    def decode_whole(self, body: bytes, unfinished: bool = False) -> Frame:
-        """With `unfinished`, a reply that the runtime gave up on is read too."""
-        frame = self._decode(body, body, self.read_whole)
-        frame.final = True
-        if unfinished and not frame.finishes:
-            frame.finishes = [(0, "broken")]
-        return frame
-
-    def _decode(self, raw: bytes, payload: bytes, read: Callable[[Json, Frame], None]) -> Frame:
+    def decode(self, raw: bytes, whole: bool = False) -> Frame:
+        """`raw` is one frame of a stream, or a `whole` reply."""
+        payload = raw if whole else self.framing.payload(raw)
+        if not whole and payload in (b"", b"[DONE]"):
+            frame = Frame(raw)
+            frame.final = bool(payload) and self.ends_with_done
+            return frame
         try:
             data = load_reply(payload)
-            data = {"results": data} if type(data) is list else data
+            if type(data) is list:
+                data = {"results": data}
             if error := data.get("error"):
                 raise reported(error)
             frame = Frame(raw, data)
-            read(data, frame)
+            if whole:
+                self.read_whole(data, frame)
+                frame.final = True
+            else:
+                self.read_part(data, frame)
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
         return frame

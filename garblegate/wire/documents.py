@@ -16,21 +16,30 @@ DEEPEST_REQUEST = 200
 
 
 def load_request(body: bytes) -> Json:
-    too_deep = InvalidRequest("request_too_deep", f"The request's JSON nests more than {DEEPEST_REQUEST} levels deep.")
     try:
         document = json.loads(body)  # unlike orjson, it keeps every number exact for when we write the request again
     except RecursionError:
-        raise too_deep from None
+        raise _too_deep() from None
     except ValueError as error:
         raise InvalidRequest("invalid_json", f"The request body is not valid JSON: {error}.") from None
     if not isinstance(document, dict):
         raise InvalidRequest("invalid_json", "The request body must be a JSON object.")
+    if body.count(b"{") + body.count(b"[") > DEEPEST_REQUEST:
+        _check_depth(document)
+    return document
+
+
+def _check_depth(document: Json) -> None:
     level: list[Any] = [document]
     for _ in range(DEEPEST_REQUEST):
         children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
         if not (level := [child for child in children if isinstance(child, dict | list)]):
-            return document
-    raise too_deep
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> InvalidRequest:
+    return InvalidRequest("request_too_deep", f"The request's JSON nests more than {DEEPEST_REQUEST} levels deep.")
 
 
 def load_reply(payload: bytes) -> Any:

@@ -32,7 +32,7 @@ class OllamaFormat(Format):
         return {**request, "options": object_in(request.get("options")) | settings}
 
     def usage_in(self, data: Json) -> Json:
-        return data
+        return data if data.get("done") else {}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         message = data.get("message") or data

@@ -30,6 +30,8 @@ PLACES = np.repeat(np.arange(LONGEST_BLOCK), len(ORDERS) // 2).reshape(LONGEST_B
 # Both are read with clipping, so that whatever is out of range means "never seen".
 COMMONNESS = np.append(np.linspace(0.25, 1, LEVELS), 0).astype(np.float32)
 NEARNESS = np.concatenate([[0], 1 - np.log(np.arange(1, 4096)) / 11, [0]]).astype(np.float32)
+# As arrays, which numpy would otherwise make of them at every use.
+TO_SLOT, TO_MASK, TO_MEMORY = (np.array(bits, np.int64) for bits in (64 - TABLE_BITS, 24, 64 - MEMORY_BITS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,7 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 def slots_and_masks(hashes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    return hashes >> (64 - TABLE_BITS), (hashes >> 24).astype(np.uint16)
+    return hashes >> TO_SLOT, (hashes >> TO_MASK).astype(np.uint16)
 
 
 class Ngrams:
@@ -63,13 +65,13 @@ class Ngrams:
         lexicon, size, window = self._lexicon, len(block), self._history + block
         self._history = window[-HISTORY:]
         points = code_points(window)
-        hashes = lexicon.lowercase.take(points, mode="clip").take(WINDOWS[:size]) @ MULTIPLIERS
+        hashes = lexicon.lowercase.take(points, mode="clip").take(WINDOWS[:size]).dot(MULTIPLIERS)
         slots, masks = slots_and_masks(hashes)
         commonness = COMMONNESS.take(lexicon.table.take(slots) ^ masks, mode="clip")
 
         # A stamp is a hash plus an offset. Two stamps of one n-gram differ by a distance, and others by noise.
-        remembered = hashes[:, 1::2]
-        slots, stamps = remembered >> (64 - MEMORY_BITS), remembered + (PLACES[:size] + self._offset)
+        remembered = hashes[:, 1::2].copy()
+        slots, stamps = remembered >> TO_MEMORY, remembered + (PLACES[:size] + self._offset)
         before = NEARNESS.take(stamps - self._memory.take(slots), mode="clip")
         self._memory[slots] = stamps
         within = NEARNESS.take(self._memory.take(slots) - stamps, mode="clip")

@@ -8,8 +8,11 @@ import numpy as np
 
 from garblegate.detectors.learned import Floats
 
+# numpy would make an array of a plain number at every use, which costs as much as the arithmetic.
+ZERO, HALF, ONE = (np.array(number, np.float32) for number in (0, 0.5, 1))
 
-class Recurrent:
+
+class Network:
     """One dense layer over the input and the state, a gated update of the state, and a linear read-out."""
 
     def __init__(self, weights: Mapping[str, Any]) -> None:
@@ -18,16 +21,15 @@ class Recurrent:
         self._size = len(self._update_bias) // 2
         self._scores, self._scores_bias = weights["scores"], weights["scores_bias"]
         self._doubt, self._proof = weights["calibration"].tolist()
-        self.forget()
 
-    def forget(self) -> None:
-        self._state = np.zeros(self._size, np.float32)
+    def new_state(self) -> Floats:
+        return np.zeros(self._size, np.float32)
 
-    def step(self, *inputs: Floats) -> list[float]:
-        state = self._state
-        hidden = np.maximum(self._dense.dot(np.concatenate((*inputs, state))) + self._dense_bias, 0)
+    def step(self, state: Floats, *inputs: Floats) -> list[float]:
+        """Updates `state` in place, and returns the scores."""
+        hidden = np.maximum(self._dense.dot(np.concatenate((*inputs, state))) + self._dense_bias, ZERO)
         update = np.tanh(self._update.dot(hidden) + self._update_bias)
-        state += (update[: self._size] + 1) * (update[self._size :] - state) / 2
+        state += (update[: self._size] + ONE) * (update[self._size :] - state) * HALF
         scores: list[float] = (self._scores.dot(state) + self._scores_bias).tolist()
         return scores
 
