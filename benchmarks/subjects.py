@@ -30,8 +30,8 @@ class Subject:
     start_seconds: float
 
     def cpu_seconds(self):
-        threads = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+        """To the nanosecond, and with threads that have ended. This is how Linux numbers a process's CPU clock."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def megabytes(self):
         return self.process.memory_info().rss / 1e6

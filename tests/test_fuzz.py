@@ -90,9 +90,9 @@ def test_frames_keep_every_byte_wherever_the_stream_is_split(stream, size, frami
 
 @given(BYTES, st.sampled_from(sorted(FORMATS)))
 def test_any_bytes_decode_or_fail_the_attempt(raw, path):
-    for decode in (FORMATS[path].decode, partial(FORMATS[path].decode, whole=True)):
+    for whole in (False, True):
         try:
-            assert decode(raw).raw == raw
+            assert FORMATS[path].decode(raw, whole).raw == raw
         except UpstreamUnavailable as failure:
             assert failure.message
 
