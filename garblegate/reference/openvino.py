@@ -39,4 +39,6 @@ class _Session:
             "position_ids": np.arange(held, held + len(tokens), dtype=np.int64)[None],
             "beam_idx": np.zeros(1, np.int32),
         }
-        return np.asarray(self._request.infer(inputs, share_outputs=True)["logits"][0], np.float32)
+        self._request.start_async(inputs)  # `infer` would leave 40 MB of kernels on each thread that calls it
+        self._request.wait()
+        return np.asarray(self._request.get_tensor("logits").data[0], np.float32)

@@ -12,6 +12,7 @@ from garblegate.errors import SetupError
 
 SESSIONS = 4
 LONGEST_PASSAGE = 320  # tokens; the detector sends fewer bytes than this
+STEP = 32  # tokens at once. Engines keep buffers and kernels for each size that they have seen
 KNOWN_TEXT = "Water boils at one hundred degrees Celsius at sea level, and it freezes at zero degrees."
 COLUMNS = 5
 
@@ -20,7 +21,10 @@ class Session(Protocol):
     """One KV cache."""
 
     def extend(self, tokens: Sequence[int], held: int) -> Floats:
-        """Read `tokens` after the `held` ones, which are all that it has or none. Returns the logits after each."""
+        """Read `tokens` after the `held` ones, which are all that it has or none.
+
+        Returns the logits after each, which are the caller's to overwrite until its next call.
+        """
 
 
 class Engine(Protocol):
@@ -40,7 +44,9 @@ class Scorer:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._slots = [_Slot(engine.open()) for _ in range(SESSIONS)]
-        self._baseline = self._measure_baseline()
+        vocabulary = self._slots[0].session.extend(engine.tokenize(KNOWN_TEXT)[:1], 0).shape[1]
+        self._odds = np.empty((STEP, vocabulary), np.float32)  # each calling thread would keep megabytes of its own
+        self._baseline = self._measure_baseline(vocabulary)
         self._check_itself()
 
     def score(self, passage: str, whole: bool) -> Floats:
@@ -52,16 +58,24 @@ class Scorer:
         tokens = self._engine.tokenize(passage.encode(errors="replace").decode())
         tokens = tokens[: min(len(tokens) - (not whole), LONGEST_PASSAGE)]
         slot = self._slot_for(tokens)
-        known, slot.tokens = len(slot.rows), []  # should the engine fail, the slot starts over
-        if len(tokens) > known + 1:
-            targets = tokens[known + 1 :]
-            logs = _log_softmax(slot.session.extend(tokens[known:-1], known))
+        slot.tokens = []  # should the engine fail, the slot starts over
+        for known in range(len(slot.rows), len(tokens) - 1, STEP):
+            targets = tokens[known + 1 : known + 1 + STEP]
+            logits = slot.session.extend(tokens[known : known + len(targets)], known)
+            odds, totals = self._weigh(logits)
+            surprisal = np.log(totals) - logits[np.arange(len(targets)), targets]
+            entropy = np.log(totals) - np.vecdot(odds, logits) / totals
             seen = [token in tokens[:place] for place, token in enumerate(targets, known + 1)]
-            entropy = -np.einsum("ij,ij->i", np.exp(logs), logs)
-            columns = (-logs[np.arange(len(targets)), targets], self._baseline[targets], entropy, seen, targets)
-            slot.rows = np.concatenate((slot.rows, np.column_stack(columns)), dtype=np.float32)
+            rows = np.column_stack((surprisal, self._baseline[targets], entropy, seen, targets))
+            slot.rows = np.concatenate((slot.rows, rows), dtype=np.float32)
         slot.tokens = tokens
         return slot.rows
+
+    def _weigh(self, logits: Floats) -> tuple[Floats, Floats]:
+        """Shifts each row of `logits` to peak at zero. Returns their exponentials, and the sum of each row of those."""
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits, out=self._odds[: len(logits)])
+        return odds, odds.sum(axis=1)
 
     def _slot_for(self, tokens: list[int]) -> _Slot:
         """The slot that holds the start of these tokens, or else the one that has been idle longest, emptied."""
@@ -72,24 +86,17 @@ class Scorer:
         self._slots = [*(other for other in self._slots if other is not slot), slot]
         return slot
 
-    def _measure_baseline(self) -> Floats:
+    def _measure_baseline(self, vocabulary: int) -> Floats:
         """What the model expects after noise stands in for word frequencies, and exists for any model."""
-        session = self._slots[0].session
-        vocabulary = session.extend(self._engine.tokenize(KNOWN_TEXT)[:1], 0).shape[1]
-        noise = (300 + (vocabulary - 1000) * np.random.default_rng(0).random((8, 32)) ** 3).astype(int)
-        expected = np.mean([np.exp(_log_softmax(session.extend(row, 0))).mean(0) for row in noise.tolist()], axis=0)
+        noise = (300 + (vocabulary - 1000) * np.random.default_rng(0).random((8, STEP)) ** 3).astype(int)
+        weighed = (self._weigh(self._slots[0].session.extend(row, 0)) for row in noise.tolist())
+        expected = sum((1 / totals) @ odds for odds, totals in weighed) / noise.size
         return np.asarray(-np.log(expected + 0.01 / vocabulary), np.float32)
 
     def _check_itself(self) -> None:
         surprisal, baseline = self.score(KNOWN_TEXT, whole=True)[:, :2].mean(axis=0)
         if not surprisal < baseline - 2:  # healthy models gain 5 or more, and NaN fails this too
             raise SetupError("The reference model failed its own check: it finds a plain sentence as odd as noise.")
-
-
-def _log_softmax(logits: Floats) -> Floats:
-    shifted: Floats = logits - logits.max(axis=1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return shifted
 
 
 def open_scorer(model: str, engine: str) -> Scorer:
