@@ -1,5 +1,7 @@
 """llama.cpp's server."""
 
+from urllib.parse import quote
+
 from garblegate.adapters.runtime import EXTENSIONS, NO_PREFILL, Runtime, Window, find_model, is_owned_by, size_in
 from garblegate.errors import Unfaithful
 from garblegate.guard.health import Repair
@@ -7,7 +9,7 @@ from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps, at_once
 from garblegate.wire import CHAT, LLAMA_COMPLETION, LLAMA_INFILL
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, object_in, objects_in
+from garblegate.wire.documents import Json, load_reply, object_in, objects_in
 
 VLLM_ONLY = {"repetition_penalty", "structured_outputs", "min_tokens", "stop_token_ids", "truncate_prompt_tokens"}
 
@@ -62,6 +64,12 @@ class LlamaServer(Runtime):
         if (yield from link.get("/props")).get("is_sleeping"):
             return {}
         return {model["id"]: {} for model in models} or None
+
+    def progress(self, link: Link, model: str) -> Steps[dict[int, int]]:
+        reply = yield from link.call("GET", f"/slots?model={quote(model, safe='')}" if self._is_router else "/slots")
+        slots = [slot for slot in objects_in(load_reply(reply.body)) if slot["is_processing"]]
+        # Newer releases wrap `next_token` in a list.
+        return {s["id_task"]: int((objects_in(s["next_token"]) or [s["next_token"]])[0]["n_decoded"]) for s in slots}
 
     def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
         return {**document, "cache_prompt": False} if remedy == "cache" else document

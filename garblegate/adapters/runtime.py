@@ -104,6 +104,10 @@ class Runtime:
         """Each with the load options that keep it as it is. None if the runtime does not say."""
         return at_once(None)
 
+    def progress(self, link: Link, model: str) -> Steps[dict[int, int]]:
+        """The tokens so far of each generation under way, by its number. Empty if the runtime does not say."""
+        return at_once({})
+
     def load_options(self, document: Json) -> Json:
         return {}
 

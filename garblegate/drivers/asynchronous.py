@@ -7,7 +7,7 @@ from typing import Any
 from garblegate.detectors.api import Job
 from garblegate.drivers.jobs import Jobs
 from garblegate.drivers.upstream import Call, Reply, Upstream
-from garblegate.guard.messages import Command, Do, Failure, Head, Send, Steps, Tick
+from garblegate.guard.messages import Aside, Command, Do, Failure, Head, Send, Steps, Tick
 
 TICK_SECONDS = 1.0
 REST_SECONDS = 0.16  # about one block of a busy back end's text
@@ -51,6 +51,8 @@ class Driver:
                         await asyncio.sleep(0)
                 elif isinstance(command, Job):
                     result = await self._jobs.run(command)
+                elif isinstance(command, Aside):
+                    result = await Driver(command.steps, self._upstreams, self._jobs).complete()
                 else:
                     yield command
                 command = self._advance(result)

@@ -7,7 +7,7 @@ from typing import Any
 from garblegate.detectors.api import Job
 from garblegate.drivers.upstream import BlockingUpstream
 from garblegate.guard.blocking import run_job
-from garblegate.guard.messages import Do, Event, Head, Send, Steps, Tick
+from garblegate.guard.messages import Aside, Do, Event, Head, Send, Steps, Tick
 
 
 def drive(steps: Steps[Any], upstreams: Mapping[str, BlockingUpstream]) -> Generator[Head | bytes | Do, None, Any]:
@@ -36,6 +36,8 @@ def drive(steps: Steps[Any], upstreams: Mapping[str, BlockingUpstream]) -> Gener
                 reply = upstreams[command.backend](command)
             elif isinstance(command, Job):
                 answer = run_job(command)
+            elif isinstance(command, Aside):
+                answer = complete(command.steps, upstreams)
             else:
                 yield command
     finally:

@@ -10,6 +10,7 @@ from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Policy
 from garblegate.guard.receiving import WholeReply, bear_with, receive_body, receive_head
+from garblegate.guard.silence import Silence
 from garblegate.wire.base import Frame
 from garblegate.wire.documents import JSON_TYPE
 from garblegate.wire.framing import Splitter
@@ -27,8 +28,7 @@ class Attempt:
         self._splitter = Splitter(dispatch.format.framing)
         self._trailer: bytes | None = None
         self._waiting_since = 0.0
-        self._heard = -1
-        self._heard_at = 0.0
+        self._silence = Silence(dispatch, self._gate, policy)
 
     def run(self) -> Steps[WholeReply | None]:
         """Returns the back end's refusal, or None once the client has the answer.
@@ -87,6 +87,7 @@ class Attempt:
             if type(event) is not bytes:
                 yield from bear_with(event, self._on_tick)
                 continue
+            self._silence.note_bytes()
             safe: list[Frame] = []  # what one read brought leaves in one write
             try:
                 for raw in (frames := iter(split(event))):
@@ -134,11 +135,5 @@ class Attempt:
         return bool(model)
 
     def _on_tick(self, now: float) -> Steps[None]:
-        """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
-        if self._heard != self._gate.pieces:
-            self._heard, self._heard_at = self._gate.pieces, now
-        expects_silence = not self._heard or self._dispatch.offers_tools
-        limit = self._policy.patience if expects_silence else self._policy.stall
-        if self._dispatch.streamed and now - self._heard_at > limit:  # a whole reply takes as long as it takes
-            raise UpstreamUnavailable(f"stalled for {limit:g} seconds")
+        yield from self._silence.tick(now)
         yield from self._outlet.tick(now)

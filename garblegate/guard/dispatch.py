@@ -10,7 +10,7 @@ from typing import Any
 from garblegate.adapters.recognition import recognise
 from garblegate.adapters.runtime import NO_PREFILL, Runtime
 from garblegate.detectors.hooks import PreflightCheck, plugin_name
-from garblegate.errors import GarblegateError, TimedOut, Unfaithful
+from garblegate.errors import GarblegateError, TimedOut, Unfaithful, UpstreamUnavailable
 from garblegate.guard.backend import Backend
 from garblegate.guard.headers import for_backend, is_foreign_page
 from garblegate.guard.ledger import Ledger
@@ -90,6 +90,13 @@ class Dispatch:
 
     def as_send(self, is_busy: Callable[[], bool] | None = None) -> Send:
         return Send(self.backend.name, self._path, self._headers, self.body, is_busy=is_busy)
+
+    def ask_for_progress(self) -> Steps[dict[int, int]]:
+        """Steps for an `Aside`, and so on a link that writes nothing to the client."""
+        try:
+            return (yield from self.runtime.progress(Link(self.backend, self._headers), self.model))
+        except (UpstreamUnavailable, *MALFORMED):
+            return {}
 
     def _run_preflight(self, check: PreflightCheck) -> Steps[None]:
         try:

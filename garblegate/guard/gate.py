@@ -82,6 +82,12 @@ class Gate:
             if watch.length:
                 yield from watch.judge("broken")
 
+    def cut(self, code: str, message: str, detector: str) -> GarbledOutput:
+        """For a fault that is not in the text, and lies where the latest text ends."""
+        channel = self._channel or ("content", 0, 0)
+        watch = self._watches[channel]
+        return watch.with_evidence(GarbledOutput(code, message, detector, watch.length, channel[0]))
+
     def take(self) -> list[Frame]:
         """Frames without text leave with the next text, so a reply neither starts nor finishes on trust."""
         count = len(self._queue) if self.whole else self._count_safe()

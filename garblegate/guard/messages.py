@@ -59,6 +59,13 @@ class Send:
     """While it is, a driver may read the reply in batches. Its text is judged in blocks anyway."""
 
 
+@dataclass(frozen=True, slots=True)
+class Aside:
+    """Run other steps to their end, while the present request stays open. It is answered with their result."""
+
+    steps: "Steps[Any]"
+
+
 class Do(Enum):
     RECEIVE = auto()
     """Answer with the next event: a `Head`, bytes (none at the end), a `Failure` or a `Tick`.
@@ -73,7 +80,7 @@ class Do(Enum):
 
 Event = Head | bytes | Failure | Tick
 # Bytes go to the client. A job is answered with its result, or None if it was skipped.
-Command = Send | Head | bytes | Job | Do
+Command = Send | Head | bytes | Job | Aside | Do
 
 T = TypeVar("T")
 Steps = Generator[Command, Any, T]

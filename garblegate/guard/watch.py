@@ -104,11 +104,11 @@ class Watch:
         self._trail.append((text.end, findings))
         suspicion = text.suspicion * self._sensitivity
         if suspicion >= 1:
-            raise self._with_evidence(_cut(findings, self._channel))
+            raise self.with_evidence(_cut(findings, self._channel))
         self._flowing = suspicion < (SUSPICIOUS if self._flowing else SUSPICIOUS_AT_REST)
         self.safe = text.end if self._flowing else max(self.safe, text.end - LONGEST_HOLD)
 
-    def _with_evidence(self, cut: GarbledOutput) -> GarbledOutput:
+    def with_evidence(self, cut: GarbledOutput) -> GarbledOutput:
         text = self._text
         scores = [
             (end, {plugin_name(by): min(found.strength, 99) for found, by in findings}) for end, findings in self._trail

@@ -45,23 +45,21 @@ def test_with_no_fallback_the_client_raises(nan_llama, stream):
     assert raised.value.response.request.headers["x-stainless-retry-count"] == "0"
 
 
-@pytest.mark.parametrize(
-    ("fault", "question", "ending"),
-    [
-        *(
-            (fault, "Why is the sky blue?", "cut")
-            for fault in ("row_split", "bad_quant", "no_attention", "vocab_shift")
-        ),
-        # Here the model writes an invalid byte. llama-server withholds all that follows, and ends with an error.
-        ("bad_quant", "What is the capital of France?", "failed"),
-    ],
-)
-async def test_each_fault_is_cut_and_rescued(fault, question, ending, healthy_llama):
-    fields = {"messages": [{"role": "user", "content": question}], "max_tokens": 60}
+@pytest.mark.parametrize("fault", ["row_split", "bad_quant", "no_attention", "vocab_shift"])
+async def test_each_fault_is_cut_and_rescued(fault, healthy_llama):
+    fields = {"messages": [{"role": "user", "content": "Why is the sky blue?"}], "max_tokens": 60}
     reference, outcomes = choose_reference(True), []
     assert reference.load()
     with llama_server(fault) as broken:
         async with proxy(broken, healthy_llama, reference=True, outcomes=outcomes) as url:
             answer = await asyncio.to_thread(ask, url, stream=True, **fields)
     assert answer == ask(healthy_llama, stream=True, **fields)
-    assert [attempt.outcome for attempt in outcomes[0].attempts] == [ending, "served"]
+    assert [attempt.outcome for attempt in outcomes[0].attempts] == ["cut", "served"]
+
+
+async def test_text_that_llama_server_withholds_after_an_invalid_byte_is_cut(healthy_llama):
+    outcomes = []
+    with llama_server("bad_quant", "--ignore-eos") as broken:
+        async with proxy(broken, healthy_llama, outcomes=outcomes) as url:
+            assert "Paris" in await asyncio.to_thread(ask, url, stream=True)
+    assert [attempt.reason for attempt in outcomes[0].attempts] == ["withheld_output", ""]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from garblegate.adapters.recognition import RUNTIMES
 from garblegate.detectors import Job
 from garblegate.detectors.hooks import load_panel
+from garblegate.drivers.blocking import complete
 from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
-from garblegate.guard.messages import Do, Head, Send
+from garblegate.guard.messages import Aside, Do, Head, Send
 from garblegate.guard.policy import Policy
 from garblegate.wire import FORMATS
 
@@ -34,8 +35,11 @@ class Played:
         return json.loads(self.body)
 
 
-def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), **policy):
-    """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream."""
+def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), aside=None, **policy):
+    """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream.
+
+    `aside` is the back end as it answers questions while a stream is open.
+    """
     runtimes = backends if isinstance(backends, list) else ["openai"] * (backends or len(replies))
     policy.setdefault("health_checks", False)
     policy.setdefault("panel", load_panel())
@@ -62,11 +66,17 @@ def play(document, *replies, path="/v1/chat/completions", backends=None, headers
             played.broken = True
         elif isinstance(command, Job):
             answer = command.run()
+        elif isinstance(command, Aside):
+            answer = complete(command.steps, {"b0": aside or _not_found})
         elif isinstance(command, Head):
             assert played.head is None
             played.head = command
         else:
             played.writes.append(command)
+
+
+def _not_found(send):
+    yield Head(404, [])
 
 
 def _with_head(events):
