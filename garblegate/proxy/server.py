@@ -62,6 +62,7 @@ async def serving(
         site = await _listen(runner, settings.host, settings.port)
         if settings.shared_health:
             _keep_running(stack, SharedHealth(settings.shared_health.get_secret_value(), backends).keep_in_step())
+        _keep_running(stack, proxy.keep_tidy())
         for backend in backends:
             _keep_running(stack, proxy.keep_tending(backend))
         yield str(URL.build(scheme="http", host=settings.host, port=runner.addresses[0][1]))
