@@ -30,11 +30,16 @@ BEHAVIOURS = {"well": 70, "flood": 4, "late loop": 4, "salad": 4, "die": 4, "hal
 CLIENTS = {"streams": 55, "waits": 30, "leaves": 10, "reads slowly": 5}
 STALL = 4  # seconds, in place of the default 120, which is the one setting that is changed
 LONGEST_REQUEST = 180
-MODEL_BUFFERS = 250  # megabytes: they grow to fit the longest passage that each session has read, and stay
+KEPT = 1.25  # of the idle memory. The reference model makes its buffers on first use, and keeps them
 
 
 def answer_to(number):
     return f"Answer {number}. {passage(number, 40 + number % 200)}"
+
+
+def garbage_for(number):
+    salad = SALADS[number % len(SALADS)].text
+    return {"flood": "@" * 600, "late loop": answer_to(number) + " and so" * 150, "salad": salad}
 
 
 def behaviour_of(number, backend):
@@ -44,13 +49,17 @@ def behaviour_of(number, backend):
 class Backend:
     def __init__(self, name):
         self.name, self.port, self.runner = name, free_port(), None
+        self.salads = 0
 
     async def up(self):
-        self.runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.01)
+        self.runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.2)
         await self.runner.setup()
         await web.TCPSite(self.runner, "127.0.0.1", self.port, backlog=4096).start()
 
     async def down(self):
+        for connection in self.runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
         await self.runner.cleanup()
 
     async def handle(self, request):
@@ -60,11 +69,11 @@ class Backend:
         if "user" not in asked:  # a known-answer check
             return web.json_response({"choices": [{"message": {"content": "Paris, and Rome."}}]})
         number = int(asked["user"])
-        behaviour, good = behaviour_of(number, self.name), answer_to(number)
+        behaviour, garbage = behaviour_of(number, self.name), garbage_for(number)
         if behaviour == "500":
-            return web.Response(status=500)
-        garbage = {"flood": "@" * 600, "late loop": good + " and so" * 150, "salad": SALADS[number % len(SALADS)].text}
-        frames = chat.stream(garbage.get(behaviour, good), "length" if behaviour in garbage else "stop")
+            return web.json_response({"error": "out of memory"}, status=500)
+        self.salads += behaviour == "salad"
+        frames = chat.stream(garbage.get(behaviour, answer_to(number)), "length" if behaviour in garbage else "stop")
         if behaviour in ("die", "half a frame", "stall"):
             frames = [*frames[: len(frames) // 2], frames[1][:30] * (behaviour == "half a frame")]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -81,29 +90,34 @@ class Backend:
 
 
 async def ask(http, url, number):
-    """How the request ended: a word for each allowed way, and a sentence that starts with VIOLATION for any other."""
     client = random.Random(number).choices(list(CLIENTS), list(CLIENTS.values()))[0]
-    request, body, broken = (
-        chat.request(f"Tell me more, {'please ' * (number % 7)}.", user=str(number), stream=client != "waits"),
-        b"",
-        False,
-    )
+    request = chat.request(f"Tell me more, {'please ' * (number % 7)}.", user=str(number), stream=client != "waits")
+    body, broken = b"", False
     async with http.post(url + "/v1/chat/completions", json=request) as response:
         try:
-            async for data in response.content.iter_chunked(2048):
+            async for data in response.content.iter_any():
                 body += data
                 if client == "leaves":
                     response.close()
                     return "left"
                 await asyncio.sleep(0.1 * (client == "reads slowly"))
         except aiohttp.ClientPayloadError:
-            broken = True
-    if response.status != 200 or broken:
-        return "error" if response.status >= 500 or broken else f"VIOLATION: HTTP {response.status}"
-    if client != "waits" and not body.endswith(chat.DONE):
+            body, broken = body + b"".join(response.content._buffer), True  # aiohttp raises ahead of what is unread
+    return ending_of(number, response.status, body, request["stream"], broken)
+
+
+def ending_of(number, status, body, streamed, broken):
+    """A word for each allowed way to end, and a sentence that starts with VIOLATION for any other."""
+    if status != 200:
+        return "error" if status >= 500 and "error" in json.loads(body) else f"VIOLATION: HTTP {status}"
+    text = chat.shown(body) if streamed else json.loads(body)["choices"][0]["message"]["content"]
+    if broken:
+        if not any(own.startswith(text) for own in garbage_for(number).values()):
+            return "VIOLATION: another's text came before an error"
+        return "error" if "error" in chat.documents(body)[-1] else "VIOLATION: a stream broke with no error event"
+    if streamed and not body.endswith(chat.DONE):
         return "VIOLATION: a stream ended cleanly, without its end"
-    text = json.loads(body)["choices"][0]["message"]["content"] if client == "waits" else chat.shown(body)
-    if text == SALADS[number % len(SALADS)].text:
+    if text == garbage_for(number)["salad"]:
         return "salad passed"
     return "answered" if text == answer_to(number) else f"VIOLATION: the wrong text passed, {text[-40:]!r}"
 
@@ -117,16 +131,8 @@ async def endure(streams, requests):
             await backend.up()
             stack.push_async_callback(backend.down)
         first, second = (f"http://127.0.0.1:{backend.port}" for backend in backends)
-        options = (
-            "--upstream",
-            first,
-            "--fallback",
-            second,
-            "--config",
-            folder / "settings.toml",
-            "--outcome-log",
-            folder / "log",
-        )
+        options = ["--upstream", first, "--fallback", second]
+        options += ["--config", folder / "settings.toml", "--outcome-log", folder / "log"]
         url = stack.enter_context(garblegate_serve(*options))
         connector = aiohttp.TCPConnector(limit=0, force_close=True)
         http = await stack.enter_async_context(
@@ -172,13 +178,14 @@ async def endure(streams, requests):
         records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
     violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
     violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
-    if after["megabytes"] > warm["megabytes"] + MODEL_BUFFERS:
+    if after["megabytes"] > min(KEPT * idle["megabytes"], 1.1 * warm["megabytes"]):
         violations["megabytes"] = after["megabytes"]
     if len(records) != requests:
         violations["outcome records"] = len(records)
     degraded = sum(record["degraded"] for record in records) / len(records)
     return {
         "endings": dict(endings),
+        "salads sent": sum(backend.salads for backend in backends),
         "degraded": degraded,
         "seconds": seconds,
         "idle": idle,

@@ -8,10 +8,12 @@ from yarl import URL
 from garblegate.adapters.recognition import RUNTIMES
 from garblegate.adapters.runtime import InProcess
 from garblegate.config import BackendSettings, DetectorSettings, Settings, suggest
+from garblegate.detectors.api import Context
 from garblegate.detectors.hooks import Panel, load_panel, plugins
 from garblegate.errors import SetupError
 from garblegate.guard.backend import Backend
 from garblegate.guard.policy import Policy
+from garblegate.guard.watch import Watch
 from garblegate.reference import Impatient, Reference, shared_reference
 
 
@@ -34,6 +36,7 @@ def assemble(settings: Settings) -> Assembly:
             backend.name += f"#{number + 1}"  # one runtime can be its own fallback, with another model
     reference = reference_of(settings.detectors)
     panel = panel_of(settings.detectors, reference and Impatient(reference))
+    Watch(Context(), panel)  # detectors load their data now, and not in the first request
     policy = Policy(backends, panel, allowed_origins=settings.server.allowed_origins, **dict(settings.policy))
     return Assembly(settings, policy, reference)
 

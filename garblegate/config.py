@@ -13,6 +13,7 @@ from garblegate.errors import SetupError
 from garblegate.reference import DEFAULT_REFERENCE, EngineName
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+RuntimeName = Literal["auto", "llama-server", "llama-cpp-python", "ollama", "vllm", "lm-studio", "ovms", "openai"]
 VARIABLE = re.compile(r"\$\$|\$\{(\w+)\}")
 
 
@@ -24,9 +25,7 @@ class BackendSettings(Section):
     name: str | None = None
     url: str | None = None
     model: str | None = None
-    runtime: Literal["auto", "llama-server", "llama-cpp-python", "ollama", "vllm", "lm-studio", "ovms", "openai"] = (
-        "auto"
-    )
+    runtime: RuntimeName = "auto"
     api_key: SecretStr | None = None
     models: dict[str, str] = {}
     context_window: PositiveInt | None = None

@@ -61,8 +61,9 @@ def serve(
         "server.host": host,
         "server.port": port,
         "policy.mode": "observe" if observe else None,
+        "server.log_format": log_format,
+        "server.outcome_log": outcome_log,
     }
-    overrides |= {"server.log_format": log_format, "server.outcome_log": outcome_log}
     settings = load_settings(config, overrides | _detector_overrides(reference, no_reference, sensitivity))
     if upstream is not None or model is not None:
         settings.backends = [BackendSettings(url=upstream, model=model)]
@@ -140,9 +141,8 @@ def evaluate(
     """Measure the installed detectors on labelled streams."""
     from garblegate.cli.eval import run
 
-    run(
-        files, load_settings(config, _detector_overrides(reference, no_reference, sensitivity)).detectors, jobs, as_json
-    )
+    settings = load_settings(config, _detector_overrides(reference, no_reference, sensitivity))
+    run(files, settings.detectors, jobs, as_json)
 
 
 @app.command()

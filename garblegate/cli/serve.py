@@ -11,11 +11,9 @@ from importlib.metadata import version
 from garblegate.adapters.hosting import open_upstreams
 from garblegate.assembly import Assembly, assemble
 from garblegate.config import Settings
-from garblegate.detectors.api import Context
 from garblegate.detectors.hooks import plugin_name
 from garblegate.drivers.upstream import Upstream
 from garblegate.errors import SetupError
-from garblegate.guard.watch import Watch
 from garblegate.proxy.console import is_loopback
 from garblegate.proxy.logs import configure_logging
 from garblegate.proxy.server import serving
@@ -28,7 +26,6 @@ def run(settings: Settings) -> None:
         raise SetupError("Give either --upstream URL or --model NAME, or a --config file with [[backends]].")
     configure_logging(as_json=settings.server.log_format == "json")
     assembly, upstreams = assemble(settings), open_upstreams(settings)
-    Watch(Context(), assembly.policy.panel)  # detectors load their data now, and not in the first request
     gc.freeze()  # all this lasts, and need not be searched for garbage again
     if sys.platform == "win32":
         asyncio.run(_serve(assembly, upstreams))

@@ -91,13 +91,9 @@ class NearLoop:
         if text.finish != "length" or len(zlib.compress(ending.encode(errors="replace"))) > DEAD_END * 2 * STRIDE:
             return None
         wordy = sum(map(str.isalpha, ending)) > 0.2 * len(ending) > sum(map(str.isdigit, ending))
-        if (
-            len(ending) < 2 * STRIDE
-            or not wordy
-            or self._context.structured
-            or self._is_wanted(text)
-            or self._asked.refrains
-        ):
+        if len(ending) < 2 * STRIDE or not wordy:
+            return None
+        if self._context.structured or self._is_wanted(text) or self._asked.refrains:
             return None
         return Finding("near_loop", "ran out of tokens saying the same with small changes", text.end - len(ending))
 

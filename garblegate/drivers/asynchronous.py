@@ -31,35 +31,22 @@ class Driver:
         self._small_reads = 0
         self._result: Any = None
 
-    async def run(self, on_end: Callable[[], object] = lambda: None) -> AsyncGenerator[Head | bytes | Do]:
+    async def run(self) -> AsyncGenerator[Head | bytes | Do]:
         """Yields what is meant for the client. Closing it early stops the back end."""
         try:
             command = self._advance(None)
             while command is not None:
-                result = None
                 if command is Do.RECEIVE:
-                    command = self._advance(b"") if self._reply and self._reply.is_spent() else await self._receive()
-                    continue
-                if command is Do.ABORT:
-                    self._abort()
-                elif isinstance(command, Send):
-                    call = Call(command.method, command.path, command.headers, command.body)
-                    self._upstream = self._upstreams[command.backend]
-                    self._is_busy, self._small_reads = command.is_busy, 0
-                    self._opening = asyncio.create_task(self._upstream.open(call))
-                    for _ in range(TURNS_TO_SEND):  # what the steps do next then overlaps the back end's work
-                        await asyncio.sleep(0)
-                elif isinstance(command, Job):
-                    result = await self._jobs.run(command)
-                elif isinstance(command, Aside):
-                    result = await Driver(command.steps, self._upstreams, self._jobs).complete()
-                else:
+                    spent = self._reply and self._reply.is_spent()
+                    command = self._advance(b"") if spent else await self._receive()
+                elif isinstance(command, (bytes, Head)) or command is Do.BREAK:
                     yield command
-                command = self._advance(result)
+                    command = self._advance(None)
+                else:
+                    command = self._advance(await self._obey(command))
         finally:
             self._abort()
             self._steps.close()
-            on_end()
 
     async def complete(self) -> Any:
         """Runs steps that have no client, and returns their result."""
@@ -73,6 +60,23 @@ class Driver:
         except StopIteration as stop:
             self._result = stop.value
             return None
+
+    async def _obey(self, command: Send | Job | Aside | Do) -> Any:
+        if isinstance(command, Job):
+            return await self._jobs.run(command)
+        if isinstance(command, Aside):
+            return await Driver(command.steps, self._upstreams, self._jobs).complete()
+        if isinstance(command, Send):
+            await self._send(command)
+        else:
+            self._abort()
+        return None
+
+    async def _send(self, send: Send) -> None:
+        self._upstream, self._is_busy, self._small_reads = self._upstreams[send.backend], send.is_busy, 0
+        self._opening = asyncio.create_task(self._upstream.open(Call(send.method, send.path, send.headers, send.body)))
+        for _ in range(TURNS_TO_SEND):  # what the steps do next then overlaps the back end's work
+            await asyncio.sleep(0)
 
     async def _receive(self) -> Command | None:
         """Bring events until the exchange wants something else. One timer serves them all: timers are costly."""

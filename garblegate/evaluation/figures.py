@@ -1,13 +1,16 @@
 """Rates and medians over replays, each with its 95% confidence interval."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from scipy.stats import binom, binomtest
+from scipy.special import bdtr, betaincinv  # scipy.stats takes over a second to import
 
 from garblegate.evaluation.replay import Replay
+
+TAIL = 0.025
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,16 +39,18 @@ Figures = dict[str, int | str | Rate | Median | None]
 
 
 def rate(outcomes: Iterable[bool]) -> Rate | None:
+    """With the exact interval of Clopper and Pearson."""
     if not (flags := list(outcomes)):
         return None
-    low, high = binomtest(sum(flags), len(flags)).proportion_ci()
-    return Rate(sum(flags), len(flags), float(low), float(high))
+    yes, no = sum(flags), len(flags) - sum(flags)
+    low, high = betaincinv(yes, no + 1, TAIL) if yes else 0, betaincinv(yes + 1, no, 1 - TAIL) if no else 1
+    return Rate(yes, yes + no, float(low), float(high))
 
 
 def middle(values: Iterable[float]) -> Median | None:
     if not (ordered := sorted(values)):
         return None
-    rank = max(int(binom.ppf(0.025, len(ordered), 0.5)), 1)
+    rank = bisect_left(range(len(ordered)), TAIL, lo=1, key=lambda below: bdtr(below, len(ordered), 0.5))
     return Median(median(ordered), ordered[rank - 1], ordered[-rank])
 
 

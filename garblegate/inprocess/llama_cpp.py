@@ -78,10 +78,8 @@ class GuardedLlama:
 
     def _documents(self, wire: Format, create: Any, given: Json, abandon: Callable[[], None]) -> Generator[Json]:
         plain = {key: value for key, value in given.items() if _is_json(value)}
-        if wire is COMPLETIONS:
-            plain["max_tokens"] = (
-                given.get("max_tokens", 16) or None
-            )  # the library's default, and its word for no limit
+        if wire is COMPLETIONS:  # the library's default is 16, and its word for no limit is 0
+            plain["max_tokens"] = given.get("max_tokens", 16) or None
         exchange = Exchange(wire.read_request(wire.paths[0], [], dump(plain)), self._policy)
         # No other back end could honour a grammar object or a callback.
         others = self._fallbacks if plain.keys() >= given.keys() else dict.fromkeys(self._fallbacks, _cannot_serve)

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +38,9 @@ def as_gguf(source: Path, fault: Fault | None = None) -> Path:
         return source
     if not any(source.glob("model*.safetensors")) or not (source / "config.json").exists():
         raise SetupError(f"{source} has neither safetensors weights with a config.json nor an OpenVINO model.")
-    write = partial(write_gguf, source, fault=fault)
-    return (
-        cached(source, f"gguf {fault and fault.__name__}", lambda folder: write(folder / "model.gguf")) / "model.gguf"
-    )
+    name = "model.gguf"
+    folder = cached(source, f"gguf {fault and fault.__name__}", lambda into: write_gguf(source, into / name, fault))
+    return folder / name
 
 
 def cached(source: Path, purpose: str, build: Callable[[Path], None]) -> Path:

@@ -23,15 +23,12 @@ from garblegate.proxy.access import check_target
 from garblegate.proxy.body import read_body
 from garblegate.proxy.console import Console
 from garblegate.proxy.history import History
-from garblegate.proxy.memory import give_back
 from garblegate.proxy.metrics import Metrics
 from garblegate.wire import format_of
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
 
 log = logging.getLogger(__name__)
-
-RUSH = 32  # requests at once
 
 Parts = AsyncGenerator[Head | bytes | Do]
 
@@ -46,15 +43,14 @@ class Proxy:
         self.console = Console(assembly, history, metrics)
         self.listeners: list[Callable[[Outcome], None]] = [history.record, metrics.record]
         self.running = 0
-        self._most_running = 0
+        self.most_running = 0
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         runtime = self._policy.backends[0].runtime
-        wire = (
-            format_of(request.path, not runtime or runtime.name == "llama-server") if request.method == "POST" else None
-        )
+        may_be_llama_server = not runtime or runtime.name == "llama-server"
+        wire = format_of(request.path, may_be_llama_server) if request.method == "POST" else None
         self.running += 1
-        self._most_running = max(self._most_running, self.running)
+        self.most_running = max(self.most_running, self.running)
         try:
             if request.path in ("/garblegate/live", "/garblegate/ready"):  # a balancer may call these by any name
                 return self.console.handle(request)
@@ -80,13 +76,6 @@ class Proxy:
                 log.exception("The check of %s failed", backend.name)
                 await asyncio.sleep(LONGEST_BACK_OFF)
             await asyncio.sleep(0.25)
-
-    async def keep_tidy(self) -> None:
-        while True:
-            await asyncio.sleep(5)
-            if self._most_running >= RUSH and not self.running:
-                self._most_running = 0
-                give_back()
 
     def _report(self, outcome: Outcome) -> None:
         for listener in self.listeners:

@@ -1,12 +1,21 @@
-"""Gives back the memory that a rush of requests took."""
+"""Gives back the memory that a rush of requests took, once none is running."""
 
+import asyncio
 import ctypes
 import gc
 import platform
 
+from garblegate.proxy.app import Proxy
 
-def give_back() -> None:
-    """It takes some milliseconds, so it is for when no request is running."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":  # which by itself returns only the top of its heap
-        ctypes.CDLL(None).malloc_trim(0)
+RUSH = 32  # requests at once
+EVERY = 2  # seconds
+
+
+async def keep_tidy(proxy: Proxy) -> None:
+    while True:
+        await asyncio.sleep(EVERY)
+        if proxy.most_running >= RUSH and not proxy.running:
+            proxy.most_running = 0
+            gc.collect()
+            if platform.libc_ver()[0] == "glibc":  # which by itself returns only the top of its heap
+                ctypes.CDLL(None).malloc_trim(0)

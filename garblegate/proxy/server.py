@@ -17,6 +17,7 @@ from garblegate.errors import SetupError
 from garblegate.guard.outcome import Outcome
 from garblegate.proxy.app import Proxy
 from garblegate.proxy.logs import OutcomeLog, log_outcome
+from garblegate.proxy.memory import keep_tidy
 from garblegate.proxy.shared_health import SharedHealth
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ async def serving(
         site = await _listen(runner, settings.host, settings.port)
         if settings.shared_health:
             _keep_running(stack, SharedHealth(settings.shared_health.get_secret_value(), backends).keep_in_step())
-        _keep_running(stack, proxy.keep_tidy())
+        _keep_running(stack, keep_tidy(proxy))
         for backend in backends:
             _keep_running(stack, proxy.keep_tending(backend))
         yield str(URL.build(scheme="http", host=settings.host, port=runner.addresses[0][1]))

@@ -10,7 +10,6 @@ from typing import Any, TypedDict
 
 from garblegate.assembly import assemble, parse_root
 from garblegate.config import load_settings
-from garblegate.detectors.api import Context
 from garblegate.drivers.blocking import complete
 from garblegate.drivers.upstream import BlockingUpstream
 from garblegate.errors import SetupError
@@ -18,7 +17,6 @@ from garblegate.guard.backend import Backend
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
-from garblegate.guard.watch import Watch
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,6 @@ class Fleet:
             backend.name: str(parse_root(one.url or "").with_user(None)).rstrip("/")
             for backend, one in zip(self._assembly.policy.backends, settings.backends, strict=True)
         }
-        Watch(Context(), self._assembly.policy.panel)  # detectors load their data now, and not on an event loop
 
     def policy(self, primary: Backend, waits_for_model: bool) -> Policy:
         policy = self._assembly.policy

@@ -82,8 +82,16 @@ class Transport(AnyTransport):  # type: ignore[misc]
         due = [backend for backend in policy.backends if needs_tending(backend, policy)]
         if due and (self._tending is None or self._tending.done()):
             self._tending = asyncio.create_task(tend_all())
-        running = Driver(exchange.run(), upstreams, self._jobs).run(lambda: self._fleet.report(exchange.outcome))
-        head: Any = await anext(running)
+
+        async def parts() -> AsyncGenerator[Head | bytes | Do]:
+            try:
+                async with aclosing(Driver(exchange.run(), upstreams, self._jobs).run()) as driven:
+                    async for part in driven:
+                        yield part
+            finally:
+                self._fleet.report(exchange.outcome)
+
+        head: Any = await anext(running := parts())
         return library.Response(head.status, headers=head.headers, stream=_bodies(library)[1](running))
 
     def close(self) -> None:
@@ -130,24 +138,15 @@ class Transport(AnyTransport):  # type: ignore[misc]
             library, self.inner or own, root, request.extensions, policy.patience
         )
         path = f"{route}?{url.query.decode()}" if url.query else route
-        return (
-            Exchange(
-                (format_of(route, may_be_llama_server=False) or FORMATS[route]).read_request(
-                    path, request.headers.multi_items(), request.content
-                ),
-                policy,
-            ),
-            policy,
-            upstreams,
-        )
+        wire = format_of(route, may_be_llama_server=False) or FORMATS[route]
+        exchange = Exchange(wire.read_request(path, request.headers.multi_items(), request.content), policy)
+        return exchange, policy, upstreams
 
 
 def _route_of(request: Any) -> str | None:
-    return (
-        next((route for route in ROUTES if request.url.path.endswith(route)), None)
-        if request.method == "POST"
-        else None
-    )
+    if request.method != "POST":
+        return None
+    return next((route for route in ROUTES if request.url.path.endswith(route)), None)
 
 
 @cache

@@ -25,9 +25,8 @@ class LlamaCompletion(Format):
         )
 
     def count_choices(self, request: Json) -> int:
-        return super().count_choices({"n": request.get("n_cmpl", request.get("n"))}) * count_prompts(
-            request.get("prompt")
-        )
+        each = super().count_choices({"n": request.get("n_cmpl", request.get("n"))})
+        return each * count_prompts(request.get("prompt"))
 
     def can_assemble(self, request: Json) -> bool:
         return self.count_choices(request) == 1 and not any(map(request.get, WHOLE_ONLY))

@@ -75,12 +75,9 @@ def _as_openai_call(call: Json, made_up_id: str) -> Json:
 
 def _take_answered_call(unanswered: list[Json], result: Json) -> str:
     """Ollama's results name their call by id, by its function, or only by their order."""
+    call_id, name = result.get("tool_call_id"), result.get("tool_name")
     for call in unanswered:
-        if result.get("tool_call_id") in (None, "", call["id"]) and result.get("tool_name") in (
-            None,
-            "",
-            call["function"]["name"],
-        ):
+        if call_id in (None, "", call["id"]) and name in (None, "", call["function"]["name"]):
             unanswered.remove(call)
             return str(call["id"])
     raise Unfaithful("cannot be told which call a tool's result answers")
