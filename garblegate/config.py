@@ -69,6 +69,7 @@ class PolicySettings(Section):
     health_checks: bool = True
     repairs: list[Literal["cache", "reload", "cpu"]] = ["cache", "reload", "cpu"]
     continuation: bool = True
+    cut_withheld: bool = True
     fail_when_degraded: bool = False
     patience: Seconds = 900
     stall: Seconds = 120

@@ -173,3 +173,24 @@ def test_choices_are_watched_apart(second, result):
 )
 def test_an_empty_answer_is_cut_only_where_one_was_due(fields, reply, result):
     assert play(chat.request(**fields), reply, reply, backends=1).outcome.result == result
+
+
+def test_a_hold_is_timed_from_its_first_text_even_if_that_came_with_safe_text(monkeypatch):
+    frames, now = chat.stream(PROSE), 1
+
+    def pause(self, seconds):
+        nonlocal now
+        now += seconds
+        yield from ()
+
+    monkeypatch.setattr("garblegate.guard.outlet.Outlet.tick", pause)
+    for module in ("attempt", "outlet"):
+        monkeypatch.setattr(f"garblegate.guard.{module}.monotonic", lambda: now)
+    assert play(STREAMING, [b"".join(frames[:11]), Tick(5), b"".join(frames[11:])]).outcome.longest_hold == 5
+
+
+def test_a_fallback_that_starts_over_fails_the_same_way_however_its_bytes_arrive():
+    broken, again = chat.deltas(PROSE[:64]), chat.stream(PROSE + FLOOD)
+    for second in (again, [b"".join(again)]):
+        attempts = play(STREAMING, broken, second, backends=["vllm"] * 2).outcome.attempts
+        assert attempts[1].reason.startswith("started over")

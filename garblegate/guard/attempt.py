@@ -5,7 +5,7 @@ from time import monotonic
 from garblegate.errors import CoverageDegraded, GarblegateError, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
-from garblegate.guard.messages import Do, Head, Steps, at_once
+from garblegate.guard.messages import Do, Head, Steps
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Policy
@@ -27,7 +27,9 @@ class Attempt:
         self._gate = Gate(dispatch.format, dispatch.context, dispatch.choices, policy.panel)
         self._splitter = Splitter(dispatch.format.framing)
         self._trailer: bytes | None = None
-        self._waiting_since = 0.0
+        self._safe: list[Frame] = []
+        self._held_since = 0.0
+        self._named = False
         self._silence = Silence(dispatch, self._gate, policy)
 
     def run(self) -> Steps[WholeReply | None]:
@@ -80,39 +82,46 @@ class Attempt:
             yield trailer
 
     def _pass_stream(self) -> Steps[None]:
-        gate, decode, split = self._gate, self._dispatch.format.decode, self._splitter.feed
-        named = False
-        while not gate.whole:
+        while not self._gate.whole:
             event = yield Do.RECEIVE
             if type(event) is not bytes:
                 yield from bear_with(event, self._on_tick)
                 continue
             self._silence.note_bytes()
-            safe: list[Frame] = []  # what one read brought leaves in one write
             try:
-                for raw in (frames := iter(split(event))):
-                    frame = decode(raw)
-                    named = named or self._note_model(frame)
-                    if not self._waiting_since and frame.texts:
-                        self._waiting_since = monotonic()
-                        self._outlet.first_token_at = self._outlet.first_token_at or self._waiting_since
-                    if gate.admit(frame):
-                        yield from self._judge()
-                        safe += gate.take()
-                        if gate.whole:
-                            self._trailer = b"".join(frames) + self._splitter.drain()
+                yield from self._read(event)
             except GarblegateError:
-                yield from self._release(safe, last=False)  # as it would have, had the network split the read
+                yield from self._release()  # as it would have, had the network split the read
                 raise
-            if safe:
-                yield from self._release(safe, gate.whole)
-            if not (event or gate.whole):
+            yield from self._release()
+            if not (event or self._gate.whole):
                 raise UpstreamUnavailable("ended its stream before the final event")
         yield from self._outlet.complete()
 
-    def _release(self, frames: list[Frame], last: bool) -> Steps[None]:
-        waiting_since, self._waiting_since = self._waiting_since, 0.0
-        return self._outlet.release(frames, last, waiting_since) if frames else at_once(None)
+    def _read(self, data: bytes) -> Steps[None]:
+        """What one read makes safe leaves in one write, unless it must be rewritten, which can fail."""
+        gate, decode = self._gate, self._dispatch.format.decode
+        for raw in (frames := iter(self._splitter.feed(data))):
+            frame = decode(raw)
+            self._named = self._named or self._note_model(frame)
+            if not self._held_since and frame.texts:
+                self._held_since = monotonic()
+                self._outlet.first_token_at = self._outlet.first_token_at or self._held_since
+            if gate.admit(frame):
+                yield from self._judge()
+                if safe := gate.take():
+                    self._safe += safe
+                    self._outlet.note_hold(self._held_since)
+                    self._held_since = 0.0
+                if gate.whole:
+                    self._trailer = b"".join(frames) + self._splitter.drain()
+                if not self._outlet.verbatim:
+                    yield from self._release()
+
+    def _release(self) -> Steps[None]:
+        if self._safe:
+            frames, self._safe = self._safe, []
+            yield from self._outlet.release(frames, last=self._trailer is not None)
 
     def _pass_whole(self, head: Head) -> Steps[None]:
         body = yield from receive_body(self._on_tick)

@@ -20,6 +20,7 @@ from garblegate.guard.outcome import AttemptRecord, Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import MODES, Mode, Policy
 from garblegate.guard.receiving import WholeReply
+from garblegate.guard.silence import SILENCE
 from garblegate.guard.upkeep import examine
 from garblegate.wire.base import Request
 
@@ -140,7 +141,7 @@ class Exchange:
             cut.onset += shown_before
             shown = self._outlet.ledger.characters
             # An onset at the very edge of what was shown may well lie a little before it.
-            self._settled = shown > shown_before and cut.onset <= shown
+            self._settled = shown > shown_before and cut.onset <= shown and cut.detector != SILENCE
         self.outcome.verdict, self._last_cut = cut, dispatch
         if self._policy.health_checks and not (cut.cause or afresh):
             load_options = dispatch.runtime.load_options(dispatch.document)

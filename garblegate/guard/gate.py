@@ -27,7 +27,7 @@ class Gate:
         self._watches: dict[Channel, Watch] = {}
         self._ready: Watch | None = None
         self._unescapers: dict[Channel, Unescaper] = {}
-        self._channel: Channel | None = None
+        self._channel: Channel = ("content", 0, "none yet")  # that of the latest text
         self._speaking: dict[int, Channel] = {}
         self._finished: set[int] = set()
         self._to_judge: list[tuple[Watch, str | None]] = []
@@ -84,9 +84,8 @@ class Gate:
 
     def cut(self, code: str, message: str, detector: str) -> GarbledOutput:
         """For a fault that is not in the text, and lies where the latest text ends."""
-        channel = self._channel or ("content", 0, 0)
-        watch = self._watches[channel]
-        return watch.with_evidence(GarbledOutput(code, message, detector, watch.length, channel[0]))
+        watch = self._watches[self._channel]
+        return watch.with_evidence(GarbledOutput(code, message, detector, watch.length, self._channel[0]))
 
     def take(self) -> list[Frame]:
         """Frames without text leave with the next text, so a reply neither starts nor finishes on trust."""

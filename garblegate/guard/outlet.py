@@ -54,9 +54,15 @@ class Outlet:
     def open_untouched(self, head: Head) -> Head:
         return self._head(head.status, for_client(head.headers))
 
-    def release(self, frames: list[Frame], last: bool, waiting_since: float) -> Steps[None]:
-        if waiting_since and self._request.stream:
-            self._note_hold(waiting_since)
+    def note_hold(self, since: float) -> None:
+        """Text that came at this time has become safe. Zero stands for frames without text."""
+        if since and self._request.stream:
+            outcome, now = self._outcome, monotonic()
+            outcome.longest_hold = max(outcome.longest_hold, now - since)
+            if outcome.first_token_delay is None:
+                outcome.first_token_delay = now - self.first_token_at
+
+    def release(self, frames: list[Frame], last: bool) -> Steps[None]:
         try:
             data = self._encode(frames, last) if self._request.stream else self._assemble(frames)
         except MALFORMED:
@@ -112,12 +118,6 @@ class Outlet:
         if whole:
             self._outcome.attempts[-1].outcome = "served"
             self._outcome.result = "served" if len(self._outcome.attempts) == 1 else "rescued"
-
-    def _note_hold(self, since: float) -> None:
-        outcome, now = self._outcome, monotonic()
-        outcome.longest_hold = max(outcome.longest_hold, now - since)
-        if outcome.first_token_delay is None:
-            outcome.first_token_delay = now - self.first_token_at
 
     def _assemble(self, frames: list[Frame]) -> bytes:
         for document in self._documents_of(frames):

@@ -24,6 +24,7 @@ class Policy:
     repairs: Sequence[Repair] = ("cache", "reload", "cpu")
     """In the order in which they are tried."""
     continuation: bool = True
+    cut_withheld: bool = True
     fail_when_degraded: bool = False
     patience: float = 900
     """Seconds of silence allowed before the first token, and wherever a whole tool call may be on its way."""

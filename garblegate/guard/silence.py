@@ -6,6 +6,7 @@ from garblegate.guard.gate import Gate
 from garblegate.guard.messages import Aside, Steps
 from garblegate.guard.policy import Policy
 
+SILENCE = "silence"  # the detector that its cuts name
 ASK_EVERY = 2  # seconds of silence
 # Half a character or the start of a stop sequence is withheld for a few tokens, and a poor network for a few seconds.
 WITHHELD_TOKENS, WITHHELD_SECONDS = 64, 4
@@ -24,9 +25,10 @@ class Silence:
         self._heard_at = 0.0
         self._ask_at: float | None = None
         self._first_look: tuple[float, dict[int, int]] | None = None
+        self._withheld = 0
 
     def note_bytes(self) -> None:
-        self._ask_at = self._first_look = None
+        self._ask_at, self._first_look, self._withheld = None, None, 0
 
     def tick(self, now: float) -> Steps[None]:
         """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
@@ -36,20 +38,31 @@ class Silence:
         limit = self._policy.patience if expected else self._policy.stall
         if self._dispatch.streamed and now - self._heard_at > limit:  # a whole reply takes as long as it takes
             raise UpstreamUnavailable(f"stalled for {limit:g} seconds")
-        if expected or self._dispatch.context.structured:
-            return
+        if self._withheld:  # a tick after it was found, since the text may have come while we asked
+            yield from self._gate.judge_broken()
+            raise self._gate.cut("withheld_output", WITHHELD.format(self._withheld), SILENCE)
         if self._ask_at is None:
             self._ask_at = now + ASK_EVERY
-        elif now >= self._ask_at:
+        elif now >= self._ask_at and not expected and self._may_be_withheld():
             self._ask_at = now + ASK_EVERY
-            yield from self._look_for_withheld_text(now)
+            if counts := (yield Aside(self._dispatch.ask_for_progress())):
+                self._withheld = self._count_withheld(now, counts)
 
-    def _look_for_withheld_text(self, now: float) -> Steps[None]:
-        """The runtime does not say which generation is ours, so all that have run throughout must have moved on."""
-        if not (counts := (yield Aside(self._dispatch.ask_for_progress()))):
-            return
+    def _may_be_withheld(self) -> bool:
+        """Only a chat's text is parsed on its way out. Choices may take turns, and JSON may be sent whole."""
+        request = self._dispatch
+        plain = request.choices == 1 and not request.context.structured
+        return self._policy.cut_withheld and plain and request.format.turns(request.document) is not None
+
+    def _count_withheld(self, now: float, counts: dict[int, int]) -> int:
+        """The runtime does not say which generation is ours, and behind a balancer none need be.
+
+        So all that have run throughout must have moved on, and one must have stood at our count when we last heard.
+        """
         since, earlier = self._first_look = self._first_look or (now, counts)
-        tokens = min((counts[task] - earlier[task] for task in counts.keys() & earlier.keys()), default=0)
-        if tokens >= WITHHELD_TOKENS and now - since >= WITHHELD_SECONDS:
-            yield from self._gate.judge_broken()
-            raise self._gate.cut("withheld_output", WITHHELD.format(tokens), "silence")
+        gains = {task: counts[task] - earlier[task] for task in counts.keys() & earlier.keys()}
+        if now - since < WITHHELD_SECONDS or min(gains.values(), default=0) < WITHHELD_TOKENS:
+            return 0
+        unseen = (since - self._heard_at + ASK_EVERY) / (now - since)  # the silence before, as a share of that since
+        ours = (gain for task, gain in gains.items() if 0 <= earlier[task] - self._pieces <= gain * unseen)
+        return min(ours, default=0)
