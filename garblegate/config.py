@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, SecretStr, ValidationError, model_validator
 
 from garblegate.errors import SetupError
+from garblegate.guard.health import Repair
+from garblegate.guard.policy import Mode, Policy
 from garblegate.reference import DEFAULT_REFERENCE, EngineName
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -65,15 +67,15 @@ class DetectorSettings(Section):
 
 
 class PolicySettings(Section):
-    mode: Literal["guard", "observe", "off"] = "guard"
-    health_checks: bool = True
-    repairs: list[Literal["cache", "reload", "cpu"]] = ["cache", "reload", "cpu"]
-    continuation: bool = True
-    cut_withheld: bool = True
-    fail_when_degraded: bool = False
-    patience: Seconds = 900
-    stall: Seconds = 120
-    keep_alive: Seconds = 20
+    mode: Mode = Policy.mode
+    health_checks: bool = Policy.health_checks
+    repairs: list[Repair] = list(Policy.repairs)
+    continuation: bool = Policy.continuation
+    cut_withheld: bool = Policy.cut_withheld
+    fail_when_degraded: bool = Policy.fail_when_degraded
+    patience: Seconds = Policy.patience
+    stall: Seconds = Policy.stall
+    keep_alive: Seconds = Policy.keep_alive
 
 
 class Settings(Section):

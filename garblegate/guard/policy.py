@@ -12,7 +12,7 @@ Mode = Literal["guard", "observe", "off"]
 MODES = get_args(Mode)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Policy:
     backends: Sequence[Backend]
     """In the order in which they are tried. Only the first sees the client's credentials."""
