@@ -4,6 +4,7 @@ python -m benchmarks.endurance [STREAMS [REQUESTS]]
 """
 
 import asyncio
+import itertools
 import json
 import random
 import resource
@@ -158,22 +159,22 @@ async def endure(streams, requests):
                 except Exception as error:
                     endings[f"VIOLATION: {type(error).__name__}"] += 1
 
-        async def outages():
-            while True:
-                for backend in backends:
-                    await asyncio.sleep(5)
-                    await backend.down()
-                    await asyncio.sleep(1)
-                    await backend.up()
+        async def outages_during(load):
+            for backend in itertools.cycle(backends):
+                await asyncio.wait([load], timeout=5)
+                if load.done():
+                    break
+                await backend.down()
+                await asyncio.sleep(1)
+                await backend.up()
+            await load
 
         while (await state())["reference"] == "loading":  # noqa: ASYNC110
             await asyncio.sleep(0.2)
         idle = await footprint()
         await asyncio.gather(*(work(max(requests // streams // 5, 1)) for _ in range(streams)))
         warm, began = await footprint(), time.monotonic()
-        breaking = asyncio.create_task(outages())
-        await asyncio.gather(*(work(requests) for _ in range(streams)))
-        breaking.cancel()
+        await outages_during(asyncio.gather(*(work(requests) for _ in range(streams))))
         seconds, after = time.monotonic() - began, await footprint()
         records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
     violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
