@@ -49,6 +49,10 @@ def test_a_model_that_writes_on_while_nothing_is_sent_is_cut(wrapped):
     assert chat.shown(played.body) == OTHER_PROSE
 
 
+def test_a_model_that_has_slowed_since_it_fell_silent_is_cut():
+    assert pausing(slots(35, start=160), seconds=9).outcome.verdict.code == "withheld_output"
+
+
 @pytest.mark.parametrize(
     ("aside", "options"),
     [

@@ -10,6 +10,7 @@ SILENCE = "silence"  # the detector that its cuts name
 ASK_EVERY = 2  # seconds of silence
 # Half a character or the start of a stop sequence is withheld for a few tokens, and a poor network for a few seconds.
 WITHHELD_TOKENS, WITHHELD_SECONDS = 64, 4
+SLOWING = 3  # times. A model loses pace as its context grows, and as other work comes
 WITHHELD = (
     "The model wrote {} tokens that the runtime did not send, probably because they are not valid UTF-8, so garblegate"
     " cut it. If other prompts fail too, run `garblegate doctor` on the back end."
@@ -64,5 +65,5 @@ class Silence:
         if now - since < WITHHELD_SECONDS or min(gains.values(), default=0) < WITHHELD_TOKENS:
             return 0
         unseen = (since - self._heard_at + ASK_EVERY) / (now - since)  # the silence before, as a share of that since
-        ours = (gain for task, gain in gains.items() if 0 <= earlier[task] - self._pieces <= gain * unseen)
+        ours = (gain for task, gain in gains.items() if 0 <= earlier[task] - self._pieces <= gain * unseen * SLOWING)
         return min(ours, default=0)
