@@ -67,7 +67,10 @@ def transport(upstream):
 def command_line():
     def run(*arguments):
         subprocess.run(
-            [sys.executable, "-m", "garblegate", *arguments, "--no-reference"], capture_output=True, check=True
+            [sys.executable, "-m", "garblegate", *arguments, "--no-reference"],
+            capture_output=True,
+            check=True,
+            timeout=600,
         )
 
     with tempfile.TemporaryDirectory() as folder:

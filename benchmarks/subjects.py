@@ -16,11 +16,13 @@ import psutil
 
 from benchmarks.backend import order
 from tests.support import chat
+from tests.support.processes import stop
 from tests.support.servers import free_port
 
 KEY = "sk-benchmark-0123456789abcdef0123456789abcdef"
 HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
 CORES = sorted(os.sched_getaffinity(0))
+LONGEST_START = 300  # seconds
 
 
 @dataclass
@@ -72,7 +74,7 @@ def started(name, upstream, first_request=None):
     with tempfile.TemporaryDirectory() as folder, httpx.Client(timeout=60) as http:
         command = ["taskset", "-c", CORES[-1], *command_of(name, port, upstream, Path(folder))]
         began, url = time.perf_counter(), f"http://127.0.0.1:{port}"
-        process = psutil.Popen(
+        process = subprocess.Popen(
             list(map(str, command)), env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         try:
@@ -81,8 +83,9 @@ def started(name, upstream, first_request=None):
                     http.post(url + "/v1/chat/completions", json=request, headers=HEADERS).raise_for_status()
                     break
                 except httpx.ConnectError:
+                    if time.perf_counter() - began > LONGEST_START:
+                        raise
                     time.sleep(0.01)
-            yield Subject(url, process, time.perf_counter() - began)
+            yield Subject(url, psutil.Process(process.pid), time.perf_counter() - began)
         finally:
-            process.terminate()
-            process.wait()
+            stop(process)

@@ -52,7 +52,7 @@ def test_a_slow_detector_is_named(caplog):
 async def test_installing_a_plugin_makes_it_active_everywhere(tmp_path, monkeypatch):
     site = tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", site, ROOT / "examples/shouting"]
-    await asyncio.to_thread(subprocess.check_call, install)
+    await asyncio.to_thread(subprocess.check_call, install, timeout=300)
     monkeypatch.setenv("PYTHONPATH", str(site))
     (rows := tmp_path / "rows.jsonl").write_text(json.dumps({"text": PROSE.upper()}))
     (config := tmp_path / "lenient.toml").write_text("[detectors.options.shouting]\nlimit = 5000")
@@ -65,7 +65,7 @@ async def test_installing_a_plugin_makes_it_active_everywhere(tmp_path, monkeypa
             assert httpx.post(url + "/v1/chat/completions", json=chat.request()).json()["error"]["code"] == "shouting"
         assert (
             "all in capitals"
-            in subprocess.run([sys.executable, "-c", SDK, upstream], capture_output=True, text=True).stderr
+            in subprocess.run([sys.executable, "-c", SDK, upstream], capture_output=True, text=True, timeout=120).stderr
         )
 
     async with mock(Streaming(chat.stream(PROSE.upper()))) as upstream:

@@ -115,7 +115,7 @@ def test_a_mistake_is_a_type_error(target, options):
 
 def test_the_import_is_light_and_the_public_names_exist():
     program = "import sys, json, garblegate; print(json.dumps(list(sys.modules))); [getattr(garblegate, n) for n in garblegate.__all__]"
-    loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", program])))
+    loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", program], timeout=120)))
     assert not loaded & {"aiohttp", "numpy", "openvino", "llama_cpp", "pydantic", "huggingface_hub", "httpx2"}
 
 

@@ -51,5 +51,5 @@ def test_the_demo_shows_a_rescue():
 
 def test_openvinos_telemetry_is_never_loaded():
     program = "import sys; from garblegate.models.openvino import import_genai; import_genai(); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program], text=True)
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120)
     assert "openvino_genai" in modules and "openvino_telemetry" not in modules

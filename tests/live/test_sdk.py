@@ -64,7 +64,9 @@ async def test_with_the_reference_model_the_verdicts_are_the_same_everywhere(mon
 
 
 def run_example(name, *arguments):
-    return subprocess.run([sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True, check=True)
+    return subprocess.run(
+        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True, check=True, timeout=600
+    )
 
 
 @pytest.mark.parametrize("name", ["openai_client.py", "anthropic_client.py", "ollama_client.py", "billing.py"])

@@ -14,6 +14,7 @@ import pytest
 
 from garblegate.models.faults import FAULTS
 from garblegate.models.store import DEFAULT_MODEL, as_gguf, locate
+from tests.support.processes import stop
 from tests.support.servers import free_port
 
 GRANITE = "ibm-granite/granite-4.0-350m"
@@ -55,8 +56,7 @@ def running(command, port, ready_path, **environment):
             url.process = process
             yield url
         finally:
-            process.terminate()
-            process.wait()
+            stop(process)
 
 
 def _answers(url):
