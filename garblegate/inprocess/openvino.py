@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from garblegate.errors import ContextLengthExceeded, SetupError
+from garblegate.errors import ContextLengthExceeded, InvalidRequest, SetupError
 from garblegate.guard.blocking import Guard
 from garblegate.inprocess.loading import check_known_answers, on_first_sound_device
 from garblegate.inprocess.turns import Turns
@@ -14,6 +14,8 @@ from garblegate.models.openvino import import_genai, trained_window
 from garblegate.sdk.iterators import OnOutcome, recorded
 from garblegate.wire.base import said_to_model
 from garblegate.wire.documents import Json
+
+NOT_SET = 2**64 - 1  # SIZE_MAX, the library's word for no limit
 
 
 def check_pipeline(pipeline: Any) -> None:
@@ -115,7 +117,7 @@ class GuardedPipeline:
 
     def _generate(self, inputs: Any, config: Any, streamer: Any) -> Any:
         prompts, counts = zip(*self._measure(inputs, config), strict=True)
-        config.max_new_tokens = min(config.max_new_tokens, config.max_length - max(counts), self._window - max(counts))
+        config.max_new_tokens = min(_tokens_asked_for(config, max(counts)), self._window - max(counts))
         streams = len(prompts) == 1 and config.num_return_sequences == 1 and not config.is_beam_search()
         with recorded(guard := self._guard(prompts[0]), self._on_outcome) as outcome:
             if streams:
@@ -160,6 +162,16 @@ class GuardedPipeline:
         if tokens.shape[1] >= self._window:
             raise ContextLengthExceeded(tokens.shape[1], self._window)
         return [(text, tokens.shape[1]) for text in tokenizer.decode(tokens)]
+
+
+def _tokens_asked_for(config: Any, prompt_tokens: int) -> int:
+    """As in the library, `max_length` counts only where `max_new_tokens` is not set."""
+    if config.max_new_tokens != NOT_SET:
+        return int(config.max_new_tokens)
+    if config.max_length <= prompt_tokens:
+        problem = f"max_length is {config.max_length}, and the prompt alone has {prompt_tokens} tokens."
+        raise InvalidRequest("invalid_request", problem)
+    return int(config.max_length - prompt_tokens)
 
 
 @cache

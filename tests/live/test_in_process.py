@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import garblegate
+from garblegate.errors import InvalidRequest
 from garblegate.models.openvino import import_genai
 from tests.live.test_rescue import ask
 from tests.support.runtimes import model_file
@@ -49,6 +50,11 @@ def engine(request):
 @pytest.fixture(scope="module")
 def model(engine):
     return engine.load(nan_after_a_wolf, **({"n_ctx": 16384} if engine.name == "llama-cpp" else {}))
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return Engine("openvino").load(check=False)
 
 
 def test_a_corrupt_model_is_caught_at_load(engine):
@@ -105,6 +111,25 @@ def test_replies_and_streams_are_the_librarys_own(engine, model):
             model("Tell me about the wolf", max_new_tokens=300, **TOO_HOT)
         assert "Paris" in model(FRANCE, max_new_tokens=20)
         model.finish_chat()
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_new_tokens": 20, "max_length": 45},
+        {"max_new_tokens": 3, "max_length": 45},
+        {"max_length": 45},
+    ],
+)
+def test_a_pipelines_limits_are_the_librarys_own(pipeline, limits):
+    guarded, bare = (one.generate(["Why is the sky blue?"], **limits) for one in (pipeline, pipeline.pipeline))
+    assert guarded.texts == bare.texts
+    assert guarded.perf_metrics.get_num_generated_tokens() == bare.perf_metrics.get_num_generated_tokens()
+
+
+def test_a_max_length_that_the_prompt_fills_is_refused_by_name(pipeline):
+    with pytest.raises(InvalidRequest, match="max_length is 5"):
+        pipeline.generate(FRANCE, max_length=5)
 
 
 async def test_it_can_be_the_proxys_fallback(engine, nan_llama):
