@@ -5,7 +5,6 @@ import logging
 import sys
 import time
 from datetime import UTC, datetime
-from logging.handlers import WatchedFileHandler
 from pathlib import Path
 
 from garblegate.guard.outcome import Outcome
@@ -51,17 +50,40 @@ def log_outcome(outcome: Outcome) -> None:
 
 
 class OutcomeLog:
-    """A logging handler does the writing, since it follows a rotated file and survives a full disk."""
+    """Opens its file for each record, and so follows a rotation. A record that cannot be written is dropped."""
 
     def __init__(self, path: Path) -> None:
-        self._file = WatchedFileHandler(path, encoding="utf-8")
+        """Raises `OSError` for a path that is wrong from the start, while the operator is there to see it."""
+        self._path = path.absolute()
+        self._dropped = 0
+        self._torn = False
+        self._append(b"")
 
     def write(self, outcome: Outcome) -> None:
-        line = {"version": OUTCOME_LOG_VERSION, "time": _timestamp(time.time()), **outcome.as_json()}
-        self._file.handle(logging.makeLogRecord({"msg": json.dumps(line)}))
+        record = {"version": OUTCOME_LOG_VERSION, "time": _timestamp(time.time()), **outcome.as_json()}
+        try:
+            self._append(json.dumps(record).encode() + b"\n")
+        except OSError as error:
+            if not self._dropped:
+                log.error("The outcome log cannot be written, and drops its records until it can: %s", error)
+            self._dropped += 1
+            return
+        if self._dropped:
+            log.warning("The outcome log is written again. Records dropped: %d", self._dropped)
+            self._dropped = 0
 
     def close(self) -> None:
-        self._file.close()
+        """Nothing is held open between records."""
+
+    def _append(self, line: bytes) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if self._torn:
+            line = b"\n" + line  # or this record would be lost with the half before it
+        with self._path.open("ab", buffering=0) as file:
+            written = file.write(line)
+        self._torn = written < len(line)
+        if self._torn:
+            raise OSError(f"{self._path} took only a part of a record")
 
 
 def _timestamp(seconds: float) -> str:

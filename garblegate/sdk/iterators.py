@@ -1,6 +1,7 @@
 """Guards any iterator of text."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, overload
@@ -9,6 +10,8 @@ from garblegate.errors import GarbledOutput
 from garblegate.guard.blocking import Guard
 from garblegate.guard.outcome import AttemptRecord, Outcome
 from garblegate.guard.watch import DENSE_BLOCK
+
+log = logging.getLogger(__name__)
 
 OnOutcome = Callable[[Outcome], object] | None
 
@@ -75,5 +78,13 @@ def recorded(guard: Guard, on_outcome: OnOutcome) -> Iterator[Outcome]:
         raise
     finally:
         outcome.degraded = guard.degraded
+        report(outcome, on_outcome)
+
+
+def report(outcome: Outcome, on_outcome: OnOutcome) -> None:
+    """A callback that fails must cost no answer, and hide no error."""
+    try:
         if on_outcome:
             on_outcome(outcome)
+    except Exception:
+        log.exception("on_outcome failed for the request %s", outcome.id)
