@@ -7,6 +7,7 @@ from typing import Any
 
 from garblegate.detectors.api import Job
 from garblegate.guard.blocking import run_job
+from garblegate.reference.forks import renew_after_fork
 
 LONGEST_WAIT = 1.0  # seconds
 MOST_WAITING = 8
@@ -15,9 +16,16 @@ MOST_WAITING_ROUTINE = 3
 
 class Jobs:
     def __init__(self) -> None:
+        self.on_skip: Callable[[], object] = lambda: None
+        self._open_pool()
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        self._open_pool()  # the inherited one counts on idle threads that are gone
+
+    def _open_pool(self) -> None:
         self._threads = ThreadPoolExecutor(MOST_WAITING, "garblegate-job")
         self._waiting: set[Future[Any]] = set()
-        self.on_skip: Callable[[], object] = lambda: None
 
     @property
     def backlog(self) -> int:

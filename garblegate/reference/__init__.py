@@ -1,12 +1,16 @@
 """The small reference model that scores text, loaded when it is first needed."""
 
 import atexit
+import ctypes
 import logging
+import sys
 import threading
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from garblegate.errors import SetupError
+from garblegate.reference.forks import renew_after_fork
+from garblegate.reference.worker import Worker, WorkerLost
 
 if TYPE_CHECKING:
     from garblegate.detectors.learned import Floats
@@ -18,6 +22,28 @@ DEFAULT_REFERENCE = "HuggingFaceTB/SmolLM2-135M@93efa2f097d58c2a74874c7e644dbc9b
 EngineName = Literal["auto", "openvino", "llama-cpp"]
 
 
+class _Engines:
+    """Where this process can run an engine. Engines keep threads and locks for the whole process, so a child that
+    was forked after one was imported can trust none of it, not even to load a model anew."""
+
+    def __init__(self) -> None:
+        self.inherited = False
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        self.inherited |= "openvino" in sys.modules or "llama_cpp" in sys.modules
+
+    def open(self, model: str, engine: EngineName) -> "Scorer | Worker":
+        if self.inherited:
+            return Worker(model, engine)
+        from garblegate.reference.scorer import open_scorer
+
+        return open_scorer(model, engine)
+
+
+_engines = _Engines()
+
+
 class Reference:
     """Any thread may call it. When the model cannot be had, it says so once and scores nothing."""
 
@@ -25,22 +51,19 @@ class Reference:
         self.model = model
         self.state: Literal["idle", "loading", "ready", "failed"] = "idle"
         self._engine = engine
-        self._scorer: Scorer | None = None
+        self._scorer: Scorer | Worker | None = None
         self._lock = threading.Lock()
+        renew_after_fork(self)
 
     def load(self) -> bool:
         with self._lock:
             if self.state in ("idle", "loading"):
                 self.state = "loading"
                 try:
-                    from garblegate.reference.scorer import open_scorer
-
-                    self._scorer, self.state = open_scorer(self.model, self._engine), "ready"
+                    self._scorer, self.state = _engines.open(self.model, self._engine), "ready"
                     log.info("The reference model is ready")
                 except Exception as error:
-                    self.state = "failed"
-                    reason = f"The reference model is not available, so the fast detectors decide alone. {error}"
-                    log.warning("%s", reason, exc_info=not isinstance(error, SetupError))
+                    self._give_up(error)
         return self.state == "ready"
 
     def load_in_background(self) -> None:
@@ -53,10 +76,28 @@ class Reference:
 
     def score(self, passage: str, whole: bool) -> "Floats | None":
         """A row for each token but the first. See `Scorer.score`."""
-        if not (self.load() and self._scorer):
-            return None
+        self.load()
         with self._lock:
-            return self._scorer.score(passage, whole)
+            try:
+                return self._scorer.score(passage, whole) if self._scorer else None
+            except WorkerLost as error:
+                self._give_up(error)
+                return None
+
+    def after_fork(self) -> None:
+        """The child loads a model of its own when it first needs one."""
+        _engines.inherited |= self.state == "loading"  # the loading thread may hold the lock of any import
+        if isinstance(self._scorer, Worker):
+            self._scorer.close()
+        elif self._scorer:
+            # Freeing an engine waits for its threads, which are gone, so it is kept even through the exit.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._scorer))
+        self._scorer, self.state, self._lock = None, "idle", threading.Lock()
+
+    def _give_up(self, error: Exception) -> None:
+        self._scorer, self.state = None, "failed"
+        reason = f"The reference model is not available, so the fast detectors decide alone. {error}"
+        log.warning("%s", reason, exc_info=not isinstance(error, SetupError))
 
 
 class Impatient(Reference):

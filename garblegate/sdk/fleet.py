@@ -1,6 +1,5 @@
 """What the SDK and in-process guards share: the settings, the fallbacks, and their upkeep."""
 
-import logging
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -17,8 +16,8 @@ from garblegate.guard.backend import Backend
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
-
-log = logging.getLogger(__name__)
+from garblegate.reference.forks import renew_after_fork
+from garblegate.sdk.iterators import report
 
 
 class Options(TypedDict, total=False):
@@ -49,15 +48,25 @@ class Fleet:
         self._assembly = assemble(settings)
         self._on_outcome = options.get("on_outcome")
         self._tending = threading.Lock()
+        self._backends = list(self._assembly.policy.backends)
         self.roots = {
             backend.name: str(parse_root(one.url or "").with_user(None)).rstrip("/")
             for backend, one in zip(self._assembly.policy.backends, settings.backends, strict=True)
         }
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A check that was under way will never end here, and requests may wait for it."""
+        self._tending = threading.Lock()
+        for backend in self._backends:
+            for health in backend.health.values():
+                health.examining = False
 
     def policy(self, primary: Backend, waits_for_model: bool) -> Policy:
         policy = self._assembly.policy
         while primary.name in self.roots:
             primary.name += "#1"
+        self._backends.append(primary)
         backends = [primary, *policy.backends]
         for backend in backends:
             backend.survey_at = math.inf  # a script should not set off checks until something has gone wrong
@@ -65,11 +74,7 @@ class Fleet:
         return replace(policy, backends=backends, panel=panel, keep_alive=math.inf)
 
     def report(self, outcome: Outcome) -> None:
-        try:
-            if self._on_outcome:
-                self._on_outcome(outcome)
-        except Exception:
-            log.exception("on_outcome failed for the request %s", outcome.id)
+        report(outcome, self._on_outcome)
 
     def tend_in_background(self, policy: Policy, upstreams: Mapping[str, BlockingUpstream]) -> None:
         """There is no server to do this at leisure, so each request sets off whatever is due."""
