@@ -1,14 +1,18 @@
 """A model run by openvino-genai in this process."""
 
 import json
+import re
 import secrets
 from collections.abc import Callable
 from typing import Any
 
-from garblegate.adapters.embedded import ChatRequest, Generation
+from garblegate.adapters.embedded import ChatRequest, Generation, cannot_take
 from garblegate.errors import InvalidRequest
 from garblegate.inprocess.openvino import count_within, finish_of
 from garblegate.models.openvino import import_genai
+
+NEEDS_LLAMA_CPP = "only the llama-cpp engine has it"
+GRAMMAR_ERROR = re.compile(r"xgrammar\S*:\d+: (.+)")  # only the source file in its text tells such an error apart
 
 
 class OpenVinoModel:
@@ -20,13 +24,29 @@ class OpenVinoModel:
         self._tokenizer = pipeline.get_tokenizer()
 
     def generate(self, request: ChatRequest, emit: Callable[[str], bool]) -> Generation:
+        if any(request.logit_bias.values()):
+            raise cannot_take("logit_bias", NEEDS_LLAMA_CPP)
+        if request.typical_p < 1:
+            raise cannot_take("typical_p", NEEDS_LLAMA_CPP)
         try:
             prompt = self._tokenizer.apply_chat_template(request.turns, add_generation_prompt=True)
         except (RuntimeError, TypeError) as error:
             raise InvalidRequest("invalid_request", f"The chat template of {self.name} refuses this chat.") from error
         count, status = count_within(self.window, self._tokenizer, prompt), self._genai.StreamingStatus
         config = self._configure(request, room=self.window - count)
-        result = self._pipeline.generate([prompt], config, lambda text: status.RUNNING if emit(text) else status.CANCEL)
+        began = False
+
+        def take(text: str) -> Any:
+            nonlocal began
+            began = True
+            return status.RUNNING if emit(text) else status.CANCEL
+
+        try:
+            result = self._pipeline.generate([prompt], config, take)
+        except RuntimeError as error:
+            if request.constraint and not began and (complaint := GRAMMAR_ERROR.search(str(error))):
+                raise cannot_take(request.constraint, complaint[1]) from error
+            raise
         return Generation(finish_of(result), count, result.perf_metrics.get_num_generated_tokens())
 
     def _configure(self, request: ChatRequest, room: int) -> Any:
@@ -39,7 +59,10 @@ class OpenVinoModel:
             config.top_k, config.min_p = request.top_k, request.min_p
             config.rng_seed = secrets.randbits(32) if request.seed is None else request.seed % 2**32
         config.presence_penalty, config.frequency_penalty = request.presence_penalty, request.frequency_penalty
+        config.repetition_penalty = request.repeat_penalty
         config.stop_strings = {request.stop} if isinstance(request.stop, str) else set(request.stop)
-        if schema := request.json_schema:
-            config.structured_output_config = self._genai.StructuredOutputConfig(json_schema=json.dumps(schema))
+        if request.constraint:
+            schema = request.schema_wanted
+            form = {"json_schema": json.dumps(schema)} if schema else {"grammar": request.grammar}
+            config.structured_output_config = self._genai.StructuredOutputConfig(**form)
         return config
