@@ -1,6 +1,6 @@
 """Speed, on Linux and on loopback. nginx and litellm are measured if they are on PATH.
 
-python -m benchmarks [proxies] [formats] [scaling] [feed] [transport] [cli] [in-process] [real]
+python -m benchmarks [proxies] [formats] [scaling] [neighbours] [feed] [transport] [cli] [in-process] [real]
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import sys
 import aiohttp
 import uvloop
 
-from benchmarks import interfaces, proxies, real
+from benchmarks import interfaces, neighbours, proxies, real
 from benchmarks.backend import runtime
 from benchmarks.subjects import CORES
 from tests.support.servers import mock
@@ -28,6 +28,7 @@ async def main(chosen):
             "proxies": proxies.side_by_side(http, upstream),
             "formats": proxies.formats(http, upstream),
             "scaling": proxies.scaling(http, upstream),
+            "neighbours": neighbours.beside_heavy_requests(http),
             "feed": on_a_thread(interfaces.feeding()),
             "transport": on_a_thread(interfaces.transport(upstream)),
             "cli": on_a_thread(interfaces.command_line()),

@@ -1,8 +1,8 @@
 """From settings to the parts that serve requests."""
 
-from base64 import b64encode
 from dataclasses import dataclass
 
+from aiohttp import encode_basic_auth
 from yarl import URL
 
 from garblegate.adapters.recognition import RUNTIMES
@@ -29,11 +29,21 @@ class Assembly:
         return panel_of(self.settings.detectors, self.reference)
 
 
-def assemble(settings: Settings) -> Assembly:
+def assemble(settings: Settings, previous: Assembly | None = None) -> Assembly:
+    """What the `previous` one has learned of a back end is kept, if that back end's settings are the same."""
     backends = [_backend(one) for one in settings.backends]
     for number, backend in enumerate(backends):
         if any(backend.name == earlier.name for earlier in backends[:number]):
             backend.name += f"#{number + 1}"  # one runtime can be its own fallback, with another model
+    if previous:
+        known = {
+            backend.name: (backend, one)
+            for backend, one in zip(previous.policy.backends, previous.settings.backends, strict=True)
+        }
+        for number, backend in enumerate(backends):
+            earlier, described = known.get(backend.name, (backend, None))
+            if described == settings.backends[number]:
+                backends[number] = earlier
     reference = reference_of(settings.detectors)
     panel = panel_of(settings.detectors, reference and Impatient(reference))
     Watch(Context(), panel)  # detectors load their data now, and not in the first request
@@ -74,7 +84,7 @@ def _backend(settings: BackendSettings) -> Backend:
     if settings.api_key:
         credentials = f"Bearer {settings.api_key.get_secret_value().strip()}"
     elif root.user or root.password:
-        credentials = "Basic " + b64encode(f"{root.user or ''}:{root.password or ''}".encode()).decode()
+        credentials = encode_basic_auth(root.user or "", root.password or "")
     if not credentials.isprintable():
         raise SetupError("An api_key has a line break or another control character in it.")
     name = settings.name or f"{root.host_port_subcomponent}{root.raw_path.rstrip('/')}"

@@ -15,6 +15,7 @@ from garblegate.guard.policy import Mode, Policy
 from garblegate.reference import DEFAULT_REFERENCE, EngineName
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Secret = Annotated[SecretStr, Field(min_length=8)]
 RuntimeName = Literal["auto", "llama-server", "llama-cpp-python", "ollama", "vllm", "lm-studio", "ovms", "openai"]
 VARIABLE = re.compile(r"\$\$|\$\{(\w+)\}")
 
@@ -50,7 +51,8 @@ class ServerSettings(Section):
     port: int = Field(default=8484, ge=0, le=65535)
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
-    token: Annotated[SecretStr, Field(min_length=8)] | None = None
+    token: Secret | None = None
+    client_keys: list[Secret] = []
     log_format: Literal["text", "json"] = "text"
     outcome_log: Path | None = None
     shutdown_timeout: Seconds = 30

@@ -64,6 +64,10 @@ class TimedOut(UpstreamUnavailable):
     """A back end is there, but did not answer in time."""
 
 
+class ReplyTooLarge(UpstreamUnavailable):
+    """A back end is there, but sent more than garblegate will hold."""
+
+
 class CoverageDegraded(GarblegateError):
     """Not every detector could judge the answer, and the policy is to fail then."""
 

@@ -44,7 +44,7 @@ def test_the_fallback_answers_alone_and_the_bad_attempt_is_stopped_early():
 
 
 def test_a_lone_back_end_gets_one_fresh_try():
-    played = play({**STREAMING, "seed": 1}, BAD, GOOD, backends=1)
+    played = play({**STREAMING, "seed": 1}, BAD, GOOD, backends=["llama-server"])
     retry = json.loads(played.sent[1].body)
     assert (played.outcome.result, retry["cache_prompt"]) == ("rescued", False)
     assert retry["seed"] != 1
@@ -56,7 +56,12 @@ def test_only_the_first_back_end_sees_credentials():
 
 
 def test_a_reply_is_put_together_for_a_client_that_does_not_stream():
-    played = play(chat.request(), chat.stream(PROSE + FLOOD), chat.stream(OTHER_PROSE, id="good", reasoning=PROSE))
+    played = play(
+        chat.request(),
+        chat.stream(PROSE + FLOOD),
+        chat.stream(OTHER_PROSE, id="good", reasoning=PROSE),
+        backends=["llama-server"] * 2,
+    )
     assert json.loads(played.sent[0].body)["stream"] is True
     message = {"role": "assistant", "content": OTHER_PROSE, "reasoning_content": PROSE}
     assert played.json["choices"] == [{"index": 0, "message": message, "finish_reason": "stop"}]
@@ -116,7 +121,7 @@ def test_five_silent_minutes_before_a_tool_call_are_no_stall():
 
 
 def test_endless_silence_is_a_stall():
-    assert "stalled" in play(chat.request(), silence(1000)).json["error"]["message"]
+    assert "stalled" in play(chat.request(), silence(1000), backends=["llama-server"]).json["error"]["message"]
 
 
 def test_the_first_back_ends_refusal_is_final_and_unchanged():

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import math
 import time
 
 import anthropic
@@ -12,7 +13,10 @@ from garblegate.detectors.hooks import Panel, load_panel
 from garblegate.detectors.window import NearWindow, estimate_tokens
 from garblegate.errors import GarbledOutput, InvalidRequest
 from garblegate.guard import health
-from garblegate.guard.messages import Failure, Head
+from garblegate.guard.backend import Backend
+from garblegate.guard.messages import Do, Failure, Head, Tick
+from garblegate.guard.policy import Policy
+from garblegate.guard.upkeep import tend
 from garblegate.guard.watch import Watch
 from tests.support import chat
 from tests.support.formats import ASKING, DIALECTS, completions, messages, ollama_chat
@@ -183,6 +187,8 @@ class FakeOllama:
                 "/api/ps": {"models": [{"name": "m:latest", "context_length": 777}] * self.loaded},
             }
             return web.json_response(listings.get(request.path, {}))
+        if not request.body_exists:
+            return web.Response(status=400)
         asked = await request.json()
         if request.path == "/api/show":
             return web.json_response({})
@@ -266,3 +272,15 @@ def test_cuts_on_several_prompts_in_a_row_do():
 
 def test_the_window_plugin_can_be_turned_off_like_any_other():
     assert load_panel().preflights and not load_panel(disable=["window"]).preflights
+
+
+def test_a_check_gives_up_on_a_back_end_that_never_answers():
+    backend, seconds = Backend("b", runtime=Runtime()), 0
+    backend.survey_at = math.inf
+    backend.health_of("m").check_now()
+    steps = tend(backend, Policy([backend], load_panel()))
+    command = next(steps)
+    while command is not Do.ABORT:
+        seconds += command is Do.RECEIVE
+        command = steps.send(Tick(seconds) if command is Do.RECEIVE else None)
+    assert seconds <= 30

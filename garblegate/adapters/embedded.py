@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import logging
 import math
 import re
@@ -29,7 +30,7 @@ from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailab
 from garblegate.guard.messages import Head
 from garblegate.inprocess.turns import LONGEST_QUEUE, queue_full
 from garblegate.wire import CHAT
-from garblegate.wire.documents import JSON_TYPE, Json, dump, load_request
+from garblegate.wire.documents import JSON_TYPE, Body, Json, as_bytes, buffers_in, dump
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
 }
 EMPTY: tuple[Any, ...] = (None, "", [], {})
 ANY_OBJECT = {"type": "object"}
+LARGEST_CHAT = 4 << 20  # bytes. It takes text alone, and this is a million tokens of it
 
 # Engines read a grammar by recursion, and a stack that overflows there ends the whole process.
 LONGEST_GRAMMAR = 2**15  # characters
@@ -231,11 +233,11 @@ class Embedded:
                 listed = {"id": self.name, "object": "model", "created": 0, "owned_by": "garblegate"}
                 listed["context_length"] = self._model.window
                 return _whole(200, {"object": "list", "data": [listed]})
-            if route[0] != "POST" or route[1] not in CHAT.paths or not isinstance(call.body, bytes):
+            if route[0] != "POST" or route[1] not in CHAT.paths or not isinstance(call.body, bytes | list):
                 raise InvalidRequest("not_found", "An embedded model serves /v1/chat/completions and /v1/models.", 404)
             if len(self._running) >= LONGEST_QUEUE:
                 raise queue_full()
-            request = _read_request(call.body)
+            request = await asyncio.to_thread(_read_request, call.body)
             stream = await self._chat(request)
             return stream if request.stream else await _assembled(stream)
         except GarblegateError as error:
@@ -306,10 +308,12 @@ class Embedded:
         return None
 
 
-def _read_request(body: bytes) -> ChatRequest:
+def _read_request(body: Body) -> ChatRequest:
+    if sum(map(len, buffers_in(body))) > LARGEST_CHAT:
+        raise InvalidRequest("request_too_large", f"An embedded model takes at most {LARGEST_CHAT >> 20} MiB.", 413)
     try:
         return ChatRequest.model_validate(
-            {key: value for key, value in load_request(body).items() if _asks_for_something(key, value)}
+            {key: value for key, value in json.loads(as_bytes(body)).items() if _asks_for_something(key, value)}
         )
     except ValidationError as error:
         problem = error.errors()[0]

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 
 
 def open_upstreams(settings: Settings) -> list[Upstream]:
-    return [Remote(one.url) if one.url is not None else embed(one) for one in settings.backends]
+    return [open_upstream(one) for one in settings.backends]
+
+
+def open_upstream(settings: BackendSettings) -> Upstream:
+    return embed(settings) if settings.url is None else Remote(settings.url)
 
 
 def embed(settings: BackendSettings, fault: "Fault | None" = None) -> Upstream:

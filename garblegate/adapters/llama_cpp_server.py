@@ -12,7 +12,7 @@ class LlamaCppServer(Runtime):
     formats = (CHAT, COMPLETIONS)
     extensions = ("top_k", "min_p", "repeat_penalty", "grammar", "min_tokens")
     ignores = ("n",)
-    streams_like_whole = False  # its streams have no usage, and any other request ends them
+    knows_max_completion_tokens = False
 
     def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "me"))

@@ -1,5 +1,7 @@
 """LM Studio."""
 
+import math
+
 from garblegate.adapters.runtime import Runtime, Window, size_in
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps
@@ -11,13 +13,15 @@ class LmStudio(Runtime):
     extensions = ("top_k", "repeat_penalty")
     ignores = ("n",)
     serves_in_parallel = True
+    default_completion_tokens = math.inf
+    knows_max_completion_tokens = False
 
     def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
         return bool((yield from _models(link)))
 
     def window(self, link: Link, model: str) -> Steps[Window]:
         for listed in (yield from _models(link)):
-            instances = objects_in(listed["loaded_instances"])
+            instances = list(objects_in(listed["loaded_instances"]))
             named = [instance for instance in instances if instance.get("id") == model]
             if named or listed.get("key") == model:
                 config = next(iter(named or instances), {}).get("config")

@@ -1,11 +1,13 @@
 """OpenVINO Model Server."""
 
-from garblegate.adapters.runtime import Runtime
+import math
+
+from garblegate.adapters.runtime import Runtime, turns_of
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
+from garblegate.guard.messages import Steps, computed
 from garblegate.wire import CHAT, COMPLETIONS, RESPONSES
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, objects_in, text_of
+from garblegate.wire.documents import Json, has_spans, joined, objects_in, texts_in
 
 
 class ModelServer(Runtime):
@@ -14,6 +16,7 @@ class ModelServer(Runtime):
     extensions = ("top_k", "repetition_penalty", "ignore_eos", "chat_template_kwargs")
     ignores = ("logit_bias",)
     serves_in_parallel = True
+    default_completion_tokens = math.inf
 
     def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
         return (yield from link.get("/v2")).get("name") == "OpenVINO Model Server"
@@ -23,9 +26,9 @@ class ModelServer(Runtime):
 
     def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
         """Of the text alone, without the chat template's few tokens. It tells no window, so one must be configured."""
-        text = text_of(wire.turns(document) or document.get("prompt"))
-        reply = yield from link.post("/v3/tokenize", {"model": document.get("model"), "text": text})
-        return len(reply.json.get("tokens", ())) or None
+        prompt = (yield from turns_of(wire, document)) or document.get("prompt")
+        text = yield from computed(lambda: joined(texts_in(prompt), "\n"), has_spans(document))
+        return (yield from link.count_tokens("/v3/tokenize", {"model": document.get("model"), "text": text}))
 
     def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
         return {model["id"]: {} for model in objects_in((yield from link.get("/v3/models")).get("data"))} or None

@@ -3,17 +3,21 @@
 import math
 import re
 from dataclasses import replace
+from itertools import compress
+from typing import Any
 
-from garblegate.adapters.runtime import NO_PREFILL, Runtime, Window, size_in
+from garblegate.adapters.runtime import NO_PREFILL, UNLOAD_SECONDS, Runtime, Window, size_in
 from garblegate.errors import ContextLengthExceeded, Unfaithful
 from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
-from garblegate.wire import CHAT, OLLAMA_CHAT, OLLAMA_GENERATE
+from garblegate.guard.messages import Steps, computed
+from garblegate.wire import OLLAMA_CHAT, OLLAMA_GENERATE
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, object_in, objects_in, text_of
+from garblegate.wire.documents import Json, has_spans, object_in, objects_in, packed, text_of
+from garblegate.wire.prompts import ends_with
 from garblegate.wire.translation import LOAD_OPTIONS
 
+PARAMETER = re.compile(r"^(\w+)\s+(\d+)$", re.MULTILINE)  # of a Modelfile, as `/api/show` lists them
 NATIVE = (OLLAMA_CHAT, OLLAMA_GENERATE)
 SMALLEST_LIKELY_WINDOW = 512
 # The window that another client's `num_ctx` loaded says nothing of the default, and this is the smallest default.
@@ -26,6 +30,9 @@ class Ollama(Runtime):
     ignores = ("n", "logit_bias", "tool_choice", "echo", "best_of")
     repairs = ("reload", "cpu")
     serves_in_parallel = True
+    streams_like_whole = True
+    default_completion_tokens = math.inf
+    knows_max_completion_tokens = False
     shifts = True
 
     def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
@@ -34,17 +41,12 @@ class Ollama(Runtime):
     def key_of(self, model: str) -> str:
         return model.lower().removesuffix(":latest")
 
-    def adapt(self, wire: Format, document: Json) -> Json:
-        if wire is CHAT and document.get("max_completion_tokens"):  # it knows only the older name
-            document = {**document, "max_tokens": document["max_completion_tokens"]}
-        return super().adapt(wire, document)
-
     def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
         """It is up to the model's template, and many close the turn."""
-        if wire.turns(document) is not None or wire is OLLAMA_GENERATE:
-            path, native = self._as_native(wire, document)
+        if wire.is_chat or wire is OLLAMA_GENERATE:
+            path, native = yield from _as_native(wire, document)
             reply = yield from link.post(path, {**native, "_debug_render_only": True})
-            if text_of(object_in(reply.json.get("_debug_info")).get("rendered_template")).endswith(text):
+            if ends_with(object_in(reply.json.get("_debug_info")).get("rendered_template"), text):
                 return document
         raise Unfaithful(NO_PREFILL)
 
@@ -52,19 +54,22 @@ class Ollama(Runtime):
         shown = (yield from link.post("/api/show", {"model": model}, timeout=10)).json
         about = object_in(shown.get("model_info"))
         trained = size_in(about, f"{about.get('general.architecture')}.context_length")
-        if own := re.search(r"^num_ctx\s+(\d+)", text_of(shown.get("parameters")), re.MULTILINE):
-            return Window(int(own[1]), trained)
+        parameters = dict(PARAMETER.findall(text_of(shown.get("parameters"))))
+        answer_limit = int(parameters.get("num_predict", 0)) or None
+        if "num_ctx" in parameters:
+            return Window(int(parameters["num_ctx"]), trained, answer_limit=answer_limit)
         running = {self.key_of(name): options for name, options in (yield from self.loaded_models(link)).items()}
         loaded = object_in(running.get(self.key_of(model), {}).get("options")).get("num_ctx")
-        return Window(loaded, trained, SMALLEST_DEFAULT_WINDOW if loaded else SMALLEST_LIKELY_WINDOW, certain=False)
+        smallest = SMALLEST_DEFAULT_WINDOW if loaded else SMALLEST_LIKELY_WINDOW
+        return Window(loaded, trained, smallest, certain=False, answer_limit=answer_limit)
 
     def window_for(self, wire: Format, document: Json, window: Window) -> Window:
-        asked = size_in(document.get("options"), "num_ctx") if wire in NATIVE else None
+        asked = size_in(wire.sampling(document), "num_ctx") if wire in NATIVE else None
         return replace(window, loaded=asked, may_be_as_small_as=math.inf, certain=True) if asked else window
 
     def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
         """It has no route for this, so it is asked for one token. The prompt is then in its cache."""
-        path, native = self._as_native(wire, document)
+        path, native = yield from _as_native(wire, document)
         reply = yield from link.post(path, native | {"truncate": False})
         return math.inf if ContextLengthExceeded.read(reply.json) else size_in(reply.json, "prompt_eval_count")
 
@@ -72,11 +77,9 @@ class Ollama(Runtime):
         return document.get("truncate") is True or super().is_asked_to_truncate(document)
 
     def fits_without_old_turns(self, link: Link, wire: Format, document: Json) -> Steps[bool]:
-        native = self._as_native(wire, document)[1]
-        turns = objects_in(native.get("messages"))
-        current = max((number for number, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
-        needed = [turn for number, turn in enumerate(turns) if number >= current or turn.get("role") == "system"]
-        if len(needed) == len(turns) or document.get("truncate") is False:
+        _, native = yield from _as_native(wire, document)
+        needed = yield from computed(lambda: _without_old_turns(native.get("messages")), has_spans(native))
+        if needed is None or document.get("truncate") is False:
             return False
         return (yield from self.count(link, OLLAMA_CHAT, {**native, "messages": needed})) != math.inf
 
@@ -101,20 +104,30 @@ class Ollama(Runtime):
 
     def reload(self, link: Link, model: str) -> Steps[bool]:
         """It unloads when the model's streams have ended. Until then, a new request would only keep it loaded."""
-        yield from link.post("/api/generate", {"model": model, "keep_alive": 0, "stream": False})
+        yield from link.post("/api/generate", {"model": model, "keep_alive": 0, "stream": False}, UNLOAD_SECONDS)
         for _ in range(5):
             if self.key_of(model) not in map(self.key_of, (yield from self.loaded_models(link))):
                 return True
             yield from link.pause()
         return False
 
-    def _as_native(self, wire: Format, document: Json) -> tuple[str, Json]:
-        """The same prompt on Ollama's own route, with the same load options, for a single token."""
-        if wire in NATIVE:
-            native = {key: value for key, value in document.items() if key not in ("keep_alive", "format")}
-        elif (turns := wire.turns(document)) is not None:
-            native = {"model": document.get("model"), "messages": turns, "tools": wire.tools(document)}
-        else:
-            native = {key: document.get(key) for key in ("model", "prompt", "suffix")}
-        route = OLLAMA_CHAT if "messages" in native else OLLAMA_GENERATE
-        return route.paths[0], route.with_limit({**native, "stream": False}, 1)
+
+def _as_native(wire: Format, document: Json) -> Steps[tuple[str, Json]]:
+    """The same prompt on Ollama's own route, with the same load options, for a single token."""
+    if wire in NATIVE:
+        native = {key: value for key, value in document.items() if key not in ("keep_alive", "format")}
+    elif wire.is_chat:
+        turns, tools = yield from computed(lambda: (wire.turns(document), wire.tools(document)), has_spans(document))
+        native = {"model": document.get("model"), "messages": turns, "tools": tools}
+    else:
+        native = {key: document.get(key) for key in ("model", "prompt", "suffix")}
+    route = OLLAMA_CHAT if "messages" in native else OLLAMA_GENERATE
+    return route.paths[0], route.with_limit({**native, "stream": False}, 1)
+
+
+def _without_old_turns(messages: Any) -> Any:
+    """The system's messages and the current turn. None if there are no others."""
+    roles = [message.get("role") for message in objects_in(messages)]
+    current = max((number for number, role in enumerate(roles) if role == "user"), default=0)
+    is_needed = [number >= current or role == "system" for number, role in enumerate(roles)]
+    return None if all(is_needed) else packed(compress(objects_in(messages), is_needed))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import AsyncIterator
 from functools import cached_property
 
 import aiohttp
@@ -14,6 +15,7 @@ from garblegate.assembly import parse_root
 from garblegate.drivers.upstream import Call, Reply
 from garblegate.guard.headers import is_same_origin
 from garblegate.guard.messages import Head, Headers
+from garblegate.wire.documents import Buffer, pieces_of
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 2
@@ -35,7 +37,7 @@ class Remote:
 
     async def open(self, call: Call) -> Reply:
         """Runtimes close idle connections without notice, so one is reused only for a body that can be sent again."""
-        if isinstance(call.body, bytes):
+        if isinstance(call.body, bytes | list):
             may_be_stale = time.monotonic() - self._last_closed < IDLE_SECONDS + 1
             try:
                 return await self._open(self._pooled, call)
@@ -49,11 +51,14 @@ class Remote:
         return await self._open(self._fresh, call)
 
     async def _open(self, session: aiohttp.ClientSession, call: Call) -> Reply:
+        headers = self._readdressed(call.headers)
+        if isinstance(call.body, list):
+            headers["Content-Length"] = str(sum(map(len, call.body)))
         response = await session.request(
             call.method,
             URL(self._root + call.path, encoded=True),
-            headers=self._readdressed(call.headers),
-            data=call.body or None,
+            headers=headers,
+            data=_in_pieces(call.body) if isinstance(call.body, list) else call.body or None,
             allow_redirects=False,
             auto_decompress=call.decompress,
         )
@@ -99,6 +104,12 @@ class Remote:
     async def close(self) -> None:
         await self._pooled.close()
         await self._fresh.close()
+
+
+async def _in_pieces(buffers: list[Buffer]) -> AsyncIterator[bytes]:
+    for piece in pieces_of(buffers):
+        yield bytes(piece)
+        await asyncio.sleep(0)  # a socket that never fills would never let other requests run
 
 
 def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:

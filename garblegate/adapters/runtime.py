@@ -8,10 +8,10 @@ from typing import Any
 from garblegate.errors import Unfaithful
 from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps, at_once
+from garblegate.guard.messages import Steps, at_once, computed
 from garblegate.wire import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, objects_in
+from garblegate.wire.documents import Json, has_spans, objects_in
 
 # Fields beyond OpenAI's that change the answer. Other servers take them without a word, and ignore them.
 EXTENSIONS = frozenset(
@@ -19,6 +19,8 @@ EXTENSIONS = frozenset(
     | {"grammar", "json_schema", "structured_outputs", "chat_template_kwargs", "continue_final_message", "lora"}
     | {"n_predict", "min_tokens", "stop_token_ids", "truncate_prompt_tokens"}
 )
+OPENAI_COMPLETION_TOKENS = 16  # the limit of a text completion that states none, in OpenAI's specification
+UNLOAD_SECONDS = 30
 NO_PREFILL = "cannot continue an answer that has begun"
 
 
@@ -32,6 +34,8 @@ class Window:
     """Where the size that will be loaded is not known yet."""
     certain: bool = True
     """False if `loaded` is what is loaded now, and this request may make the runtime load another size."""
+    answer_limit: int | None = None
+    """The model's own limit on an answer, where the request states none."""
 
 
 class Runtime:
@@ -46,8 +50,10 @@ class Runtime:
     repairs: tuple[Repair, ...] = ()
     serves_in_parallel = False
     """llama-cpp-python's server, for one, ends the running stream when any other request comes."""
-    streams_like_whole = True
-    """Whether a request that does not stream can be made to, with the same result."""
+    streams_like_whole = False
+    """Whether tests on the real runtime show that a request gives the same result when it is made to stream."""
+    default_completion_tokens: float = OPENAI_COMPLETION_TOKENS
+    knows_max_completion_tokens = True
     shifts = False
     """When the window is full it drops the start and goes on, where others stop."""
 
@@ -64,6 +70,8 @@ class Runtime:
 
     def adapt(self, wire: Format, document: Json) -> Json:
         """A request that was written for another runtime, as this one needs it. Raises `Unfaithful`."""
+        if isinstance(limit := document.get("max_completion_tokens"), int) and not self.knows_max_completion_tokens:
+            document = self.with_limit(wire, document, limit)
         if wire in (CHAT, COMPLETIONS):
             for key, value in document.items():
                 ignored = key in self.ignores or (key in EXTENSIONS and key not in self.extensions)
@@ -71,9 +79,19 @@ class Runtime:
                     raise Unfaithful(f"would ignore {key!r}")
         return document
 
+    def default_limit(self, wire: Format) -> float:
+        """The most tokens in an answer to a request that states no limit."""
+        return self.default_completion_tokens if wire is COMPLETIONS else math.inf
+
+    def with_limit(self, wire: Format, document: Json, tokens: int) -> Json:
+        limited = wire.with_limit(document, tokens)
+        if "max_completion_tokens" in limited and not self.knows_max_completion_tokens:
+            limited["max_tokens"] = tokens
+        return limited
+
     def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
         """`document` ends in `text`. Raises `Unfaithful` unless the model will carry on from exactly there."""
-        if wire.turns(document) is not None:
+        if wire.is_chat:
             raise Unfaithful(NO_PREFILL)
         return at_once(document)
 
@@ -90,6 +108,11 @@ class Runtime:
     def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
         """The prompt's tokens, never too many: None if unknown, and infinite if only known not to fit."""
         return at_once(None)
+
+    def count_text(self, link: Link, model: str, text: str, load_options: Json) -> Steps[int | None]:
+        """The tokens in a text by itself, with no template. None if unknown."""
+        tokens = yield from self.count(link, *self.raw_request(model, text, load_options))
+        return int(tokens) if tokens and tokens < math.inf else None
 
     def is_asked_to_truncate(self, document: Json) -> bool:
         return document.get("truncation") == "auto"
@@ -130,9 +153,15 @@ class InProcess(Runtime):
 
     name = "embedded"
     formats = (CHAT,)
-    extensions = ("top_k", "min_p")
-    ignores = ("logit_bias",)
+    streams_like_whole = True
+    extensions = frozenset(
+        {"top_k", "min_p", "typical_p", "repeat_penalty", "repetition_penalty", "grammar", "json_schema", "n_predict"}
+    )
     serves_in_parallel = True  # requests wait their turn
+
+
+def turns_of(wire: Format, document: Json) -> Steps[Any]:
+    return computed(lambda: wire.turns(document), has_spans(document))
 
 
 def is_owned_by(listing: Json, owner: str) -> bool:
@@ -140,7 +169,7 @@ def is_owned_by(listing: Json, owner: str) -> bool:
 
 
 def find_model(listing: Json, name: str) -> Json:
-    models = objects_in(listing.get("data"))
+    models = list(objects_in(listing.get("data")))
     return next((model for model in models if model.get("id") == name), models[0] if len(models) == 1 else {})
 
 

@@ -3,7 +3,7 @@
 import secrets
 
 from garblegate.adapters.llama_server import VLLM_ONLY
-from garblegate.adapters.runtime import Runtime, is_owned_by, size_in
+from garblegate.adapters.runtime import Runtime, is_owned_by, size_in, turns_of
 from garblegate.guard.health import Repair
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Steps, at_once
@@ -30,8 +30,8 @@ class Vllm(Runtime):
 
     def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
         request = {key: document[key] for key in (TOKENIZED if wire is CHAT else TOKENIZED[:2]) if key in document}
-        if turns := wire.turns(document):
-            request["messages"] = document["messages"] if wire is CHAT else turns
+        if wire.is_chat:
+            request["messages"] = document.get("messages") if wire is CHAT else (yield from turns_of(wire, document))
         return size_in((yield from link.post("/tokenize", request)).json, "count")
 
     def is_asked_to_truncate(self, document: Json) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from garblegate.config import BackendSettings, load_settings
+from garblegate.config import BackendSettings, Settings, load_settings
 from garblegate.errors import GarblegateError, SetupError
 from garblegate.proxy.logs import configure_logging
 
@@ -64,12 +64,17 @@ def serve(
         "server.log_format": log_format,
         "server.outcome_log": outcome_log,
     }
-    settings = load_settings(config, overrides | _detector_overrides(reference, no_reference, sensitivity))
-    if upstream is not None or model is not None:
-        settings.backends = [BackendSettings(url=upstream, model=model)]
-    if settings.backends:
+
+    def read_settings() -> Settings:
+        settings = load_settings(config, overrides | _detector_overrides(reference, no_reference, sensitivity))
+        if upstream is not None or model is not None:
+            settings.backends = [BackendSettings(url=upstream, model=model)]
+        if not settings.backends:
+            raise SetupError("Give either --upstream URL or --model NAME, or a --config file with [[backends]].")
         settings.backends += [BackendSettings(url=url) for url in fallback or ()]
-    run(settings)
+        return settings
+
+    run(read_settings)
 
 
 @app.command()

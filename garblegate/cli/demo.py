@@ -50,9 +50,9 @@ async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Co
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
     named = [BackendSettings(name=f"{state} model", model=DEFAULT_MODEL) for state in ("corrupt", "healthy")]
     plain = {"server.port": 0, "detectors.reference": False, "policy.health_checks": False, "backends": named}
-    async with serving(assemble(load_settings(None, plain)), [corrupt, healthy], outcome.set_result) as url:
+    async with serving(assemble(load_settings(None, plain)), [corrupt, healthy], outcome.set_result) as server:
         await _ask(corrupt, prompt, direct)
-        proxy = Remote(url)
+        proxy = Remote(server.url)
         try:
             await _ask(proxy, prompt, guarded)
         finally:

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -13,38 +14,63 @@ from garblegate.assembly import Assembly, assemble
 from garblegate.config import Settings
 from garblegate.detectors.hooks import plugin_name
 from garblegate.drivers.upstream import Upstream
-from garblegate.errors import SetupError
-from garblegate.proxy.console import is_loopback
+from garblegate.errors import GarblegateError
+from garblegate.proxy.access import is_loopback
 from garblegate.proxy.logs import configure_logging
-from garblegate.proxy.server import serving
+from garblegate.proxy.server import Server, serving
 
 log = logging.getLogger(__name__)
 
+# A thread that reads a large request keeps the event loop waiting this long after each of the loop's system calls.
+THREAD_SWITCH_SECONDS = 0.0005
 
-def run(settings: Settings) -> None:
-    if not settings.backends:
-        raise SetupError("Give either --upstream URL or --model NAME, or a --config file with [[backends]].")
+
+def run(read_settings: Callable[[], Settings]) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda number, _: signals.put_nowait(number))  # loading a model takes a while
+    settings = read_settings()
     configure_logging(as_json=settings.server.log_format == "json")
-    assembly, upstreams = assemble(settings), open_upstreams(settings)
+    serve = _serve(assemble(settings), open_upstreams(settings), read_settings, signals)
     gc.freeze()  # all this lasts, and need not be searched for garbage again
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     if sys.platform == "win32":
-        asyncio.run(_serve(assembly, upstreams))
+        asyncio.run(serve)
     else:
         import uvloop
 
         _allow_many_connections()
-        uvloop.run(_serve(assembly, upstreams))
+        uvloop.run(serve)
 
 
-async def _serve(assembly: Assembly, upstreams: list[Upstream]) -> None:
-    stop = asyncio.Event()
+async def _serve(
+    assembly: Assembly, upstreams: list[Upstream], read_settings: Callable[[], Settings], signals: asyncio.Queue[int]
+) -> None:
     if sys.platform != "win32":
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    async with serving(assembly, upstreams) as url:
-        _summarise(assembly, url)
-        if assembly.reference:
-            assembly.reference.load_in_background()
-        await stop.wait()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with serving(assembly, upstreams) as server:
+        _begin(assembly, server.url)
+        while await signals.get() != signal.SIGTERM:
+            await _reload(server, read_settings)
+
+
+async def _reload(server: Server, read_settings: Callable[[], Settings]) -> None:
+    try:
+        assembly = await server.reload(read_settings())
+    except Exception as error:
+        is_expected = isinstance(error, GarblegateError | OSError)
+        log.error("The settings were not reloaded, and the old ones hold. %s", error, exc_info=not is_expected)
+        return
+    configure_logging(as_json=assembly.settings.server.log_format == "json")
+    log.info("The settings were reloaded")
+    _begin(assembly, server.url)
+
+
+def _begin(assembly: Assembly, url: str) -> None:
+    _summarise(assembly, url)
+    if assembly.reference:
+        assembly.reference.load_in_background()
 
 
 def _summarise(assembly: Assembly, url: str) -> None:
@@ -54,6 +80,8 @@ def _summarise(assembly: Assembly, url: str) -> None:
     log.info("Detectors: %s", ", ".join(map(plugin_name, policy.panel.factories)) or "none")
     locked = not is_loopback(server.host) and server.token is None
     log.info("Dashboard: %s/garblegate/%s", url, " (closed until a token is set in [server])" * locked)
+    if not is_loopback(server.host) and not server.client_keys and any(one.credentials for one in policy.backends):
+        log.warning("Off loopback, no back end's api_key is used until client_keys is set in [server]")
 
 
 def _allow_many_connections() -> None:

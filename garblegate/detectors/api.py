@@ -6,6 +6,14 @@ from typing import Any, Literal, Protocol
 
 ChannelKind = Literal["content", "reasoning", "tool"]
 
+# A few tokens can print as nothing: half a character, a stop sequence, the tag that opens reasoning. More cannot.
+INVISIBLE_TOKENS = 16
+PROMPT_END = 32768  # characters from each end of a longer prompt, which bounds the work that a prompt can cause
+
+
+def both_ends(prompt: str) -> str:
+    return prompt if len(prompt) <= 2 * PROMPT_END + 1 else f"{prompt[:PROMPT_END]}\n{prompt[-PROMPT_END:]}"
+
 
 @dataclass(frozen=True, slots=True)
 class Context:
@@ -15,7 +23,7 @@ class Context:
     """What the system, the user and the tools said. Never an earlier answer, which may itself be garbage."""
     channel: ChannelKind = "content"
     answer_due: bool = True
-    """False where silence is a right answer: after a prefill, with stop sequences, beside a tool call."""
+    """False where silence is a right answer: after a prefill, or in a raw completion."""
     token_budget: float = 0
     """How many tokens this text may take: infinite if there is no limit, 0 if unknown."""
     structured: bool = False

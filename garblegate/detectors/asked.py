@@ -3,6 +3,7 @@
 import re
 import zlib
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from garblegate.detectors.api import Text
 
@@ -47,11 +48,20 @@ UNNAMED_COPIES = 1000
 UNCOUNTED_COPIES = 200  # "a hundred times", spelled out in whatever language
 
 
+_in_use: "WeakValueDictionary[str, Asked]" = WeakValueDictionary()
+
+
 class Asked:
     """Reads the prompt only when a detector first has a doubt, so healthy text pays nothing."""
 
     def __init__(self, prompt: str) -> None:
         self._prompt = prompt
+        self._mentioned: dict[re.Pattern[str], bool] = {}
+
+    @staticmethod
+    def of(prompt: str) -> "Asked":
+        """One for all the detectors of all of a request's texts, so that the prompt is read once."""
+        return _in_use.get(prompt) or _in_use.setdefault(prompt, Asked(prompt))
 
     @cached_property
     def _folded(self) -> str:
@@ -116,7 +126,9 @@ class Asked:
         return len(set(known)) >= 2 and len(known) >= 0.7 * len(words) and not self._monotonous
 
     def mentions(self, subject: re.Pattern[str]) -> bool:
-        return subject.search(self._folded) is not None
+        if subject not in self._mentioned:
+            self._mentioned[subject] = subject.search(self._folded) is not None
+        return self._mentioned[subject]
 
     def _names(self, unit: str) -> bool:
         unit = COPIES.sub(r"\1", unit) if len(unit) <= 32 else unit

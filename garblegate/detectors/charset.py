@@ -26,7 +26,7 @@ class Charset:
     name = "charset"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._suspicious = False
         self._broken = Tally("invalid_characters", "holds replacement or control characters")
         self._mixed = Tally("script_mixing", "mixes unrelated scripts")

@@ -1,9 +1,7 @@
 """No answer, where one was due."""
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
-
-# A few tokens can print as nothing (half a character, the tag that opens reasoning). This many cannot.
-INVISIBLE_TOKENS = 16
+from garblegate.detectors.api import INVISIBLE_TOKENS
 
 
 class Empty:

@@ -15,7 +15,7 @@ class Familiarity:
     name = "familiarity"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._reader = Reader()
         self._onset = 0
         self._strength = 0.0

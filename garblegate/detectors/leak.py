@@ -28,7 +28,7 @@ class Leak:
     name = "leak"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._tally = Tally("leaked_tokens", "holds the model's control tokens or byte marks")
 
     def read(self, text: Text) -> Finding | None:

@@ -21,7 +21,7 @@ class Loop:
     name = "loop"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._period = Period()
 
     def read(self, text: Text) -> Finding | None:

@@ -30,7 +30,7 @@ class NearLoop:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._stale = Tally("near_loop", "keeps saying the same with small changes")
         self._checked = 0
         self._finding: Finding | None = None

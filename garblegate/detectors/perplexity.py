@@ -26,7 +26,7 @@ class Perplexity:
 
     def __init__(self, reference: Reference, context: Context) -> None:
         self._reference = reference
-        self._asked = Asked(context.prompt)
+        self._asked = Asked.of(context.prompt)
         self._listener = Listener()
         self._passage = ""
         self._onset = 0

@@ -12,6 +12,7 @@ from garblegate.errors import ContextLengthExceeded
 from garblegate.guard.backend import remember
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.messages import Steps
+from garblegate.wire.documents import LARGE_REPLY, Buffer
 
 WINDOW_HOLDS_FOR = 10  # seconds
 TEMPLATE_TOKENS = 64
@@ -21,9 +22,11 @@ EDGE = 0.1  # of the window
 CHARACTERS_A_TOKEN = 3.5
 
 
-def estimate_tokens(body: bytes) -> int:
+def estimate_tokens(body: Buffer) -> int:
     """On the high side for any language. It decides when to count, and never refuses a request."""
-    others = len(body.translate(None, WORDY))
+    if len(body) > LARGE_REPLY:
+        return len(body)
+    others = len(bytes(body).translate(None, WORDY))
     return TEMPLATE_TOKENS + round((len(body) - others) / 3.5 + 0.8 * others)
 
 
@@ -31,12 +34,14 @@ def check_window(request: Dispatch) -> Steps[None]:
     runtime = yield from recognise(request.link)
     window = yield from _learn_window(request, runtime)
     backend = request.backend
+    if window.answer_limit and request.format.stated_limit(request.document) is None:
+        request.limit = window.answer_limit
     # Beyond the first, text is lost. Beyond the second, answers turn fluently wrong.
     trusted = _smallest(backend.trained_window or window.trained, backend.context_window)
     limit = _smallest(window.loaded, trusted)
     if (near := NEAR * min(limit, window.may_be_as_small_as)) == math.inf:
         return
-    estimate = estimate_tokens(request.body)
+    estimate = estimate_tokens(request.request.body) + request.prefilled_tokens
     tokens = estimate if estimate < near else (yield from runtime.count(request.link, request.format, request.document))
     if tokens is None:
         return

@@ -1,18 +1,21 @@
 """Carries an `Exchange` on asyncio."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any
 
 from garblegate.detectors.api import Job
 from garblegate.drivers.jobs import Jobs
 from garblegate.drivers.upstream import Call, Reply, Upstream
-from garblegate.guard.messages import Aside, Command, Do, Failure, Head, Send, Steps, Tick
+from garblegate.guard.messages import Aside, Command, Compute, Do, Failure, Head, Send, Steps, Tick
+from garblegate.guard.watch import Pause
 
 TICK_SECONDS = 1.0
 REST_SECONDS = 0.16  # about one block of a busy back end's text
 OPENING_READS = 10  # so that the first words are not delayed
 SMALL_READ = 16384
+LONGEST_TURN = 0.005  # seconds that one request works before it lets the others run
 TURNS_TO_SEND = 2  # of the event loop: one starts the request, and in the next aiohttp writes it
 
 
@@ -30,6 +33,7 @@ class Driver:
         self._is_busy: Callable[[], bool] | None = None
         self._small_reads = 0
         self._result: Any = None
+        self._paused_at = 0.0
 
     async def run(self) -> AsyncGenerator[Head | bytes | Do]:
         """Yields what is meant for the client. Closing it early stops the back end."""
@@ -61,13 +65,19 @@ class Driver:
             self._result = stop.value
             return None
 
-    async def _obey(self, command: Send | Job | Aside | Do) -> Any:
+    async def _obey(self, command: Send | Job | Aside | Compute | Pause | Do) -> Any:
         if isinstance(command, Job):
             return await self._jobs.run(command)
         if isinstance(command, Aside):
             return await Driver(command.steps, self._upstreams, self._jobs).complete()
         if isinstance(command, Send):
             await self._send(command)
+        elif isinstance(command, Compute):
+            await asyncio.to_thread(command.run)
+        elif isinstance(command, Pause):
+            if time.monotonic() - self._paused_at > LONGEST_TURN:
+                await asyncio.sleep(0)
+                self._paused_at = time.monotonic()
         else:
             self._abort()
         return None

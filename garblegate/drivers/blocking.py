@@ -7,7 +7,8 @@ from typing import Any
 from garblegate.detectors.api import Job
 from garblegate.drivers.upstream import BlockingUpstream
 from garblegate.guard.blocking import run_job
-from garblegate.guard.messages import Aside, Do, Event, Head, Send, Steps, Tick
+from garblegate.guard.messages import Aside, Compute, Do, Event, Head, Send, Steps, Tick
+from garblegate.guard.watch import Pause
 
 
 def drive(steps: Steps[Any], upstreams: Mapping[str, BlockingUpstream]) -> Generator[Head | bytes | Do, None, Any]:
@@ -38,7 +39,9 @@ def drive(steps: Steps[Any], upstreams: Mapping[str, BlockingUpstream]) -> Gener
                 answer = run_job(command)
             elif isinstance(command, Aside):
                 answer = complete(command.steps, upstreams)
-            else:
+            elif isinstance(command, Compute):
+                command.run()
+            elif not isinstance(command, Pause):
                 yield command
     finally:
         if reply:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from garblegate.guard.messages import Failure, Head, Headers, Send
+from garblegate.wire.documents import Body
 
 
 @dataclass(slots=True)
@@ -12,7 +13,7 @@ class Call:
     method: str
     path: str
     headers: Headers
-    body: bytes | AsyncIterable[bytes] | None = None
+    body: Body | AsyncIterable[bytes] | None = None
     decompress: bool = True
 
 

@@ -5,14 +5,14 @@ from time import monotonic
 from garblegate.errors import CoverageDegraded, GarblegateError, UpstreamUnavailable
 from garblegate.guard.dispatch import Dispatch
 from garblegate.guard.gate import Gate
-from garblegate.guard.messages import Do, Head, Steps
+from garblegate.guard.messages import Do, Head, Steps, computed
 from garblegate.guard.outcome import Outcome
 from garblegate.guard.outlet import Outlet
 from garblegate.guard.policy import Policy
-from garblegate.guard.receiving import WholeReply, bear_with, receive_body, receive_head
+from garblegate.guard.receiving import WholeReply, bear_with, receive_body, receive_head, receive_whole
 from garblegate.guard.silence import Silence
 from garblegate.wire.base import Frame
-from garblegate.wire.documents import JSON_TYPE
+from garblegate.wire.documents import JSON_TYPE, LARGE_REPLY
 from garblegate.wire.framing import Splitter
 
 LONGEST_TRAILER = 4096  # bytes after the final event
@@ -24,7 +24,7 @@ class Attempt:
         self._policy = policy
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(dispatch.format, dispatch.context, dispatch.choices, policy.panel)
+        self._gate = Gate(dispatch.format, dispatch.context, dispatch.request, policy.panel)
         self._splitter = Splitter(dispatch.format.framing)
         self._trailer: bytes | None = None
         self._safe: list[Frame] = []
@@ -50,7 +50,7 @@ class Attempt:
             self._gate.report_to(self._outcome)
 
     def _run(self) -> Steps[WholeReply | None]:
-        yield self._dispatch.as_send(self._dispatch.backend.is_busy)
+        yield from self._dispatch.send(self._dispatch.backend.is_busy)
         self._gate.get_ready()
         try:
             head = yield from receive_head(self._on_tick)
@@ -58,10 +58,13 @@ class Attempt:
             self._dispatch.backend.note_unreachable()
             raise
         self._dispatch.backend.reachable = True
+        self._dispatch.note_status(head.status)
         if not 200 <= head.status < 300:
-            return WholeReply(head, (yield from receive_body(self._on_tick)))
+            return (yield from receive_whole(head, self._on_tick))
         self._outlet.begin(head, self._dispatch)
         try:
+            # A back end may stream though it was not asked to.
+            self._dispatch.streamed |= head.get("content-type").startswith("text/event-stream")
             if self._dispatch.streamed and not head.get("content-type").startswith(JSON_TYPE):
                 yield from self._pass_stream()
             else:
@@ -125,7 +128,7 @@ class Attempt:
 
     def _pass_whole(self, head: Head) -> Steps[None]:
         body = yield from receive_body(self._on_tick)
-        frame = self._dispatch.format.decode(body, whole=True)
+        frame = yield from computed(lambda: self._dispatch.format.decode(body, whole=True), len(body) > LARGE_REPLY)
         if self._outlet.started or self._dispatch.translate:
             raise UpstreamUnavailable("did not stream its reply")
         self._note_model(frame)

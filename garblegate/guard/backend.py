@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from garblegate.adapters.runtime import Runtime, Window
 from garblegate.guard.health import Health
+from garblegate.guard.keys import KnownKeys
 
 T = TypeVar("T")
 MOST_MODELS = 256  # clients choose the names, so what is kept by name must be bounded
@@ -29,6 +30,7 @@ class Backend:
     windows: dict[str, tuple[float, Window]] = field(default_factory=dict)
     """By model, each with the time until which it holds."""
     health: dict[str, Health] = field(default_factory=dict)
+    keys: KnownKeys = field(default_factory=KnownKeys)
     streams: int = 0
     survey_at: float = 0
     """When to find out what it has loaded. That is done once."""
@@ -66,6 +68,7 @@ class Backend:
         """It may come back as another program, or with another window."""
         self.runtime, self.reachable, self.retry_at = self._configured_runtime, False, 0
         self.windows.clear()
+        self.keys.note_unreachable()
 
 
 def remember(by_model: dict[str, T], key: str, value: T) -> T:

@@ -58,7 +58,8 @@ class Guard:
         try:
             with suppress(StopIteration):
                 while True:
-                    result = run_job(judging.send(result))
+                    wanted = judging.send(result)
+                    result = run_job(wanted) if isinstance(wanted, Job) else None
         except GarbledOutput as cut:
             self._cut = cut
             raise

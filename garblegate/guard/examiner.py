@@ -7,10 +7,10 @@ from garblegate.detectors.hooks import Panel
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.guard.gate import Gate
 from garblegate.guard.health import Check, Repair
-from garblegate.guard.link import Link
+from garblegate.guard.link import SLOW, Link
 from garblegate.guard.messages import Steps
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json
+from garblegate.wire.documents import Json, dump
 
 # Each pair is a turn, and a word of its answer. The smallest models know these.
 CHAT_TURNS = (("What is the capital of France?", "paris"), ("What is the capital of Italy?", "rome"))
@@ -45,6 +45,8 @@ class Examiner:
     model: str
     load_options: Json
     remedy: Repair | None = None
+    timeout: float = SLOW
+    """Seconds for each question."""
 
     def check(self) -> Steps[Check]:
         """Two turns, the second on the first one's cache."""
@@ -95,10 +97,11 @@ class Examiner:
         request = wire.with_sampling(wire.with_limit({**request, "stream": False}, tokens), sampling)
         request = self.runtime.remedied(wire, request, self.remedy) if self.remedy else request
         path = self.runtime.path_of(wire)
-        reply = yield from self.link.post(path, request)
+        reply = yield from self.link.post(path, request, self.timeout)
         if reply.head.status != 200:
             return Answer(reply.head.status, reply.body.decode(errors="replace"))
-        gate, garbage = Gate(wire, wire.context(request), 1, self.panel), None
+        asked = wire.read_request(path, [], dump(request))
+        gate, garbage = Gate(wire, asked.context, asked, self.panel), None
         frame = wire.decode(reply.body, whole=True)
         frame.finishes = frame.finishes or [(0, "broken")]  # the runtime gave up on it
         try:

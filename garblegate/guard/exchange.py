@@ -10,6 +10,7 @@ from garblegate.errors import (
     Unfaithful,
     UpstreamUnavailable,
 )
+from garblegate.guard.access import Caller, admit_to_fallback
 from garblegate.guard.attempt import Attempt
 from garblegate.guard.backend import Backend
 from garblegate.guard.dispatch import Dispatch
@@ -28,7 +29,8 @@ from garblegate.wire.base import Request
 class Exchange:
     """`run` yields commands and is sent events (see `messages`), so any driver can carry it, async or blocking."""
 
-    def __init__(self, request: Request, policy: Policy) -> None:
+    def __init__(self, request: Request, policy: Policy, caller: Caller = Caller.OWNER) -> None:
+        self._caller = caller
         self.outcome = Outcome(mode=_choose_mode(request, policy), format=request.format.name)
         self._request = request
         self._policy = policy
@@ -95,6 +97,12 @@ class Exchange:
         dispatch = Dispatch(self._request, backend, self._policy, self._outlet.tick)
         shown_before = self._outlet.ledger.characters
         try:
+            if backend is not self._policy.backends[0] and (
+                refusal := (yield from admit_to_fallback(self._request, self._caller, backend, self._policy))
+            ):
+                record.backend = self._policy.backends[0].name
+                self._note_refusal(refusal, self._policy.backends[0], record)
+                return
             yield from dispatch.prepare(self._outlet.ledger, afresh)
             yield from self._attempt(dispatch, record)
         except GarbledOutput as cut:

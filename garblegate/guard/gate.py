@@ -3,12 +3,14 @@
 from collections import deque
 from dataclasses import replace
 
-from garblegate.detectors.api import Context
+from garblegate.detectors.api import INVISIBLE_TOKENS, Context
 from garblegate.detectors.hooks import Panel
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.guard.outcome import Outcome
-from garblegate.guard.watch import Judging, Watch
-from garblegate.wire.base import Channel, Format, Frame
+from garblegate.guard.watch import Judging, Pause, Watch
+from garblegate.wire import RESPONSES
+from garblegate.wire.base import Channel, Format, Frame, Request
+from garblegate.wire.documents import object_in
 from garblegate.wire.escapes import Unescaper
 
 MOST_HELD_BYTES = 256 << 20
@@ -19,7 +21,12 @@ MOST_EQUAL_CALLS = 50
 class Gate:
     """Call `admit` with each frame. Whenever it says so, run `judge` and then `take` what may leave."""
 
-    def __init__(self, wire: Format, context: Context, choices: int, panel: Panel) -> None:
+    def __init__(self, wire: Format, context: Context, request: Request, panel: Panel) -> None:
+        choices = request.choices
+        self._wire = wire
+        self._request = request
+        self._reported_tokens = 0
+        self._reasoned = request.hides_reasoning
         self._finals_due = choices if wire.final_per_choice else 0
         self._context = context
         self._choices = choices
@@ -29,7 +36,7 @@ class Gate:
         self._unescapers: dict[Channel, Unescaper] = {}
         self._channel: Channel = ("content", 0, "none yet")  # that of the latest text
         self._speaking: dict[int, Channel] = {}
-        self._finished: set[int] = set()
+        self._finished: dict[int, str] = {}
         self._to_judge: list[tuple[Watch, str | None]] = []
         # Each frame waits with its marks: a watch, and the offset that must be safe in it.
         self._queue: deque[tuple[Frame, list[tuple[Watch, int]]]] = deque()
@@ -64,8 +71,10 @@ class Gate:
         self._held_bytes += len(frame.raw)
         if self._held_bytes > MOST_HELD_BYTES:
             raise UpstreamUnavailable(f"sent more than {MOST_HELD_BYTES >> 20} MiB that could not be released")
+        if frame.data and (frame.finishes or not marks):
+            self._note_usage(frame)
         for choice, reason in frame.finishes:
-            spent = 0 < self._context.token_budget <= frame.output_tokens
+            spent = self._wire is RESPONSES and 0 < self._context.token_budget <= self._reported_tokens
             self._finish(choice, "length" if spent else reason)
         if frame.final and len(self._finished) >= self._finals_due:
             self._end()
@@ -74,6 +83,8 @@ class Gate:
     def judge(self) -> Judging:
         to_judge, self._to_judge = self._to_judge, []
         for watch, finish in to_judge:
+            if len(to_judge) > 1:
+                yield Pause()
             yield from watch.judge(finish)
 
     def judge_broken(self) -> Judging:
@@ -93,6 +104,13 @@ class Gate:
         frames = [self._queue.popleft()[0] for _ in range(count)]
         self._held_bytes = self._held_bytes - sum([len(frame.raw) for frame in frames]) if self._queue else 0
         return frames
+
+    def _note_usage(self, frame: Frame) -> None:
+        usage = self._wire.usage_in(frame.data or {})
+        if isinstance(tokens := usage.get(self._wire.usage_keys[1]), int):
+            self._reported_tokens = tokens
+        details = object_in(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+        self._reasoned |= frame.hidden_reasoning or bool(details.get("reasoning_tokens"))
 
     def _count_safe(self) -> int:
         if len(self._finished) >= self._choices:
@@ -144,19 +162,36 @@ class Gate:
             raise UpstreamUnavailable(f"gave up on the answer, with the finish reason {reason}")
         if choice in self._finished:
             return
-        self._finished.add(choice)
-        kinds = {kind for kind, owner, _ in self._watches if owner == choice}
-        silence_is_fine = "tool" in kinds or ("reasoning" in kinds and reason == "length")
-        if not silence_is_fine and "content" not in kinds:
-            self._open(("content", choice, 0))
+        self._finished[choice] = reason
         for channel, watch in self._watches.items():
-            if channel[1] == choice:
-                superseded = silence_is_fine and channel[0] == "content"
-                self._to_judge.append((watch, "switch" if superseded else reason))
+            if channel[1] == choice and (channel[0] != "content" or watch.latest.strip()):
+                self._to_judge.append((watch, reason))
+
+    def _judge_blank_answers(self) -> None:
+        """Only now is the usage known, which tells how many tokens came to nothing."""
+        for choice, reason in self._finished.items():
+            channel: Channel = ("content", choice, 0)
+            if channel not in self._watches:
+                self._open(channel)
+            if not self._watches[channel].latest.strip():
+                self._to_judge.append((self._watches[channel], "switch" if self._may_be_blank(choice) else reason))
+
+    def _may_be_blank(self, choice: int) -> bool:
+        kinds = {kind for kind, owner, _ in self._watches if owner == choice}
+        reasoned = self._reasoned or "reasoning" in kinds
+        if "tool" in kinds:
+            return True
+        if self._finished[choice] == "length":
+            return reasoned
+        ended_at_once = max(self._reported_tokens, self.pieces) <= INVISIBLE_TOKENS * self._choices
+        if self._request.follows_tool_result:
+            return ended_at_once or reasoned
+        return self._request.has_stop_sequences and ended_at_once
 
     def _end(self) -> None:
-        if not self._finished or not self._finished.issuperset(self._speaking):
+        if not self._finished or self._speaking.keys() - self._finished.keys():
             raise UpstreamUnavailable("ended its stream without a finish reason")
+        self._judge_blank_answers()
         # Text that came after its own finish reason is judged too.
         self._to_judge += [(watch, "switch") for watch in self._late_watches()]
         self.whole = True

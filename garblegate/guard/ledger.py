@@ -7,15 +7,18 @@ from garblegate.wire.base import Format, Frame
 from garblegate.wire.documents import Json, object_in
 
 LONGEST_CONTINUED = 65536  # characters; past this the text is let go, so that memory does not grow with the answer
+CHARACTERS_A_TOKEN = 4  # of English
 
 
 class Ledger:
-    """Runtimes stream a token a frame, so frames stand in for the tokens of an attempt that reported no usage."""
+    """An attempt that broke off reported no usage. Its frames stand in for its tokens, until they are counted."""
 
     def __init__(self, wire: Format, outcome: Outcome) -> None:
         self._wire = wire
         self._outcome = outcome
         self._content: list[str] | None = []
+        self._reasoning: list[str] = []
+        self._reasoning_characters = 0
         self.characters = 0
         self.content_tokens = 0
         self.tokens = 0
@@ -31,6 +34,24 @@ class Ledger:
         """None if it cannot be continued."""
         return None if self._content is None else "".join(self._content)
 
+    @property
+    def reasoning(self) -> str:
+        """Its start, if it is long."""
+        return "".join(self._reasoning)
+
+    def note_counts(self, content_tokens: int, reasoning_tokens: int) -> None:
+        """A runtime has counted `content` and `reasoning`."""
+        kept_share = len(self.reasoning) / self._reasoning_characters if self._reasoning_characters else 1
+        self.content_tokens = content_tokens
+        self.tokens = content_tokens + round(reasoning_tokens / kept_share)
+
+    def most_tokens(self) -> int:
+        """For when no runtime can count: outside ASCII, a frame may hold a token for each byte."""
+        text = (self.content or "") + self.reasoning
+        plain = len(text.encode("ascii", "ignore"))
+        other_bytes = len(text.encode(errors="replace")) - plain
+        return max(self.tokens, plain // CHARACTERS_A_TOKEN + other_bytes)
+
     def begin_attempt(self, prompt_tokens: int | None) -> None:
         """`prompt_tokens` is the size of the client's own prompt, if it has been counted."""
         self._reported = 0
@@ -39,6 +60,8 @@ class Ledger:
     def note_shown(self, frames: list[Frame]) -> None:
         texts = [text for frame in frames for text in frame.texts]
         content = [text for channel, text in texts if channel[0] == "content"]
+        if len(content) < len(texts):
+            self._note_reasoning("".join(text for channel, text in texts if channel[0] == "reasoning"))
         has_call = len(content) < len(texts) and any(channel[0] == "tool" for channel, _ in texts)
         self.tokens += len(texts)
         self.content_tokens += len(content)
@@ -49,6 +72,11 @@ class Ledger:
         elif self._content is not None:
             self._content.append(shown)
         self._outcome.completion_tokens = self._reported or self.tokens
+
+    def _note_reasoning(self, text: str) -> None:
+        if self._reasoning_characters < LONGEST_CONTINUED:
+            self._reasoning.append(text)
+        self._reasoning_characters += len(text)
 
     def settle(self, documents: Iterable[Json]) -> None:
         """Makes a back end's usage the client's: its own prompt once, and all that it was given."""

@@ -1,17 +1,20 @@
 """Questions of our own to a back end: what it is, how much it holds, whether it is well."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
-from garblegate.errors import TimedOut, UpstreamUnavailable
-from garblegate.guard.messages import Do, Headers, Send, Steps
-from garblegate.guard.receiving import OnTick, WholeReply, receive_body, receive_head
-from garblegate.wire.documents import Json, dump
+from garblegate.errors import ReplyTooLarge, TimedOut, UpstreamUnavailable
+from garblegate.guard.messages import Do, Head, Headers, Send, Steps, computed
+from garblegate.guard.receiving import OnTick, WholeReply, receive_bytes, receive_head, receive_whole
+from garblegate.wire.documents import Body, Json, as_body, has_spans
 
 if TYPE_CHECKING:
     from garblegate.guard.backend import Backend
 
 QUICK = 3.0  # seconds, for what needs no model
-SLOW = 900.0
+SLOW = 900.0  # for what a waiting client needs, and may take the reading of its whole prompt
+
+T = TypeVar("T")
 
 
 class Link:
@@ -30,7 +33,11 @@ class Link:
         return reply.json if reply.head.status == 200 else {}
 
     def post(self, path: str, document: Json, timeout: float = SLOW) -> Steps[WholeReply]:
-        return (yield from self.call("POST", path, dump(document), timeout=timeout))
+        return (yield from self.call("POST", path, (yield from body_of(document)), timeout=timeout))
+
+    def count_tokens(self, path: str, document: Json) -> Steps[int | None]:
+        """For a route that answers with an array of tokens alone. That is larger than their text, so is not kept."""
+        return (yield from self._exchange("POST", path, (yield from body_of(document)), [], SLOW, _count_items))
 
     def pause(self) -> Steps[None]:
         """For about a second."""
@@ -39,8 +46,19 @@ class Link:
             yield from self._on_tick(tick.now)
 
     def call(
-        self, method: str, path: str, body: bytes = b"", more_headers: Headers | None = None, timeout: float = QUICK
+        self, method: str, path: str, body: Body = b"", more_headers: Headers | None = None, timeout: float = QUICK
     ) -> Steps[WholeReply]:
+        return self._exchange(method, path, body, more_headers or [], timeout, receive_whole)
+
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        body: Body,
+        more_headers: Headers,
+        timeout: float,
+        receive: Callable[[Head, OnTick], Steps[T]],
+    ) -> Steps[T]:
         first_tick: float | None = None
 
         def on_tick(now: float) -> Steps[None]:
@@ -51,14 +69,26 @@ class Link:
             if self._on_tick:
                 yield from self._on_tick(now)
 
-        yield Send(self.backend.name, path, self._headers + (more_headers or []), body, method, timeout)
+        yield Send(self.backend.name, path, self._headers + more_headers, body, method, timeout)
         try:
-            reply = WholeReply((yield from receive_head(on_tick)), (yield from receive_body(on_tick)))
+            reply = yield from receive((yield from receive_head(on_tick)), on_tick)
         except UpstreamUnavailable as failure:
-            if not isinstance(failure, TimedOut):
+            if not isinstance(failure, TimedOut | ReplyTooLarge):
                 self.backend.note_unreachable()
             yield Do.ABORT
             raise
         self.backend.reachable = True
         yield Do.ABORT
         return reply
+
+
+def body_of(document: Json) -> Steps[Body]:
+    return computed(lambda: as_body(document), has_spans(document))
+
+
+def _count_items(head: Head, on_tick: OnTick) -> Steps[int | None]:
+    commas, is_empty = 0, False
+    while data := (yield from receive_bytes(on_tick)):
+        commas += data.count(b",")
+        is_empty |= b"[]" in data
+    return commas + 1 if head.status == 200 and not is_empty else None

@@ -1,11 +1,14 @@
 """What passes between an `Exchange` and its driver."""
 
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
 from garblegate.detectors.api import Job
+from garblegate.guard.watch import Pause
+from garblegate.wire.documents import Body
 
 Headers = list[tuple[str, str]]
 
@@ -51,7 +54,7 @@ class Send:
     backend: str
     path: str
     headers: Headers
-    body: bytes
+    body: Body
     method: str = "POST"
     timeout: float | None = None
     """For a driver that cannot tick while it waits."""
@@ -64,6 +67,13 @@ class Aside:
     """Run other steps to their end, while the present request stays open. It is answered with their result."""
 
     steps: "Steps[Any]"
+
+
+@dataclass(frozen=True, slots=True)
+class Compute:
+    """Call this where it keeps no other request waiting."""
+
+    run: Callable[[], None]
 
 
 class Do(Enum):
@@ -80,10 +90,26 @@ class Do(Enum):
 
 Event = Head | bytes | Failure | Tick
 # Bytes go to the client. A job is answered with its result, or None if it was skipped.
-Command = Send | Head | bytes | Job | Aside | Do
+Command = Send | Head | bytes | Job | Aside | Compute | Pause | Do
 
 T = TypeVar("T")
 Steps = Generator[Command, Any, T]
+
+
+def computed(work: Callable[[], T], is_long: bool) -> Steps[T]:
+    """The result of `work`, which is done off the event loop if it `is_long`."""
+    if not is_long:
+        return work()
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    yield Compute(run)
+    return result.result()
 
 
 def at_once(result: T) -> Steps[T]:

@@ -17,12 +17,12 @@ class Observation:
         self._dispatch = dispatch
         self._outlet = outlet
         self._outcome = outcome
-        self._gate = Gate(dispatch.format, dispatch.context, dispatch.choices, panel) if panel else None
+        self._gate = Gate(dispatch.format, dispatch.context, dispatch.request, panel) if panel else None
 
     def run(self) -> Steps[None]:
         record = self._outcome.attempts[-1]
         self._outcome.model = self._dispatch.model
-        yield self._dispatch.as_send()
+        yield from self._dispatch.send()
         try:
             head = yield from receive_head(_wait)
             yield from self._pass(head)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
-from garblegate.errors import TimedOut, UpstreamUnavailable
-from garblegate.guard.messages import Do, Event, Failure, Head, Steps, Tick
+from garblegate.errors import ReplyTooLarge, TimedOut, UpstreamUnavailable
+from garblegate.guard.messages import Do, Event, Failure, Head, Steps, Tick, computed
 from garblegate.wire.base import MALFORMED
-from garblegate.wire.documents import Json, load_reply, object_in
+from garblegate.wire.documents import LARGE_REPLY, Buffer, Json, load_whole_reply, object_in
 from garblegate.wire.framing import LARGEST_FRAME
 
 OnTick = Callable[[float], Steps[None]]
@@ -18,14 +17,21 @@ OnTick = Callable[[float], Steps[None]]
 class WholeReply:
     head: Head
     body: bytes
+    json: Json
+    """Empty unless the body is a JSON object."""
 
-    @cached_property
-    def json(self) -> Json:
-        """Empty unless the body is a JSON object."""
-        try:
-            return object_in(load_reply(self.body))
-        except MALFORMED:
-            return {}
+
+def receive_whole(head: Head, on_tick: OnTick) -> Steps[WholeReply]:
+    body = yield from receive_body(on_tick)
+    document = yield from computed(lambda: _object_in_body(body), len(body) > LARGE_REPLY)
+    return WholeReply(head, body, document)
+
+
+def _object_in_body(body: Buffer) -> Json:
+    try:
+        return object_in(load_whole_reply(body))
+    except MALFORMED:
+        return {}
 
 
 def receive_head(on_tick: OnTick) -> Steps[Head]:
@@ -45,7 +51,7 @@ def receive_body(on_tick: OnTick) -> Steps[bytes]:
     while data := (yield from receive_bytes(on_tick)):
         body += data
         if len(body) > LARGEST_FRAME:
-            raise UpstreamUnavailable(f"sent a reply of more than {LARGEST_FRAME >> 20} MiB")
+            raise ReplyTooLarge(f"sent a reply of more than {LARGEST_FRAME >> 20} MiB")
     return bytes(body)
 
 

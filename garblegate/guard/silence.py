@@ -53,7 +53,7 @@ class Silence:
         """Only a chat's text is parsed on its way out. Choices may take turns, and JSON may be sent whole."""
         request = self._dispatch
         plain = request.choices == 1 and not request.context.structured
-        return self._policy.cut_withheld and plain and request.format.turns(request.document) is not None
+        return self._policy.cut_withheld and plain and request.format.is_chat
 
     def _count_withheld(self, now: float, counts: dict[int, int]) -> int:
         """The runtime does not say which generation is ours, and behind a balancer none need be.

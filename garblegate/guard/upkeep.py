@@ -17,6 +17,10 @@ from garblegate.guard.policy import Policy
 
 log = logging.getLogger(__name__)
 
+# llama-server does not exit while a connection is open, so a check that waited long would keep a dying one alive.
+QUESTION_SECONDS = 30  # enough for a check's 24 tokens at one a second
+LOAD_SECONDS = 180  # for a question that has the model loaded anew
+
 
 def needs_tending(backend: Backend, policy: Policy) -> bool:
     if not policy.health_checks or policy.mode != "guard":
@@ -75,7 +79,7 @@ def _examine(link: Link, health: Health, policy: Policy) -> Steps[bool]:
         return False
     # To see whether the CPU is still needed would take a reload, so that remedy lasts until the model is unloaded.
     remedy: Repair | None = "cpu" if health.remedy == "cpu" else None
-    examiner = Examiner(link, runtime, policy.panel, health.model, health.load_options, remedy)
+    examiner = Examiner(link, runtime, policy.panel, health.model, health.load_options, remedy, QUESTION_SECONDS)
     health.last_check = check = yield from examiner.check()
     if check.verdict == "unreachable":
         _leave_undecided(health)
@@ -97,7 +101,8 @@ def _repair(examiner: Examiner, health: Health, policy: Policy) -> Steps[bool]:
         remedy = None if repair == "reload" else repair
         if repair == "reload" and not (yield from examiner.runtime.reload(examiner.link, health.model)):
             continue
-        check = yield from replace(examiner, remedy=remedy).check()
+        timeout = QUESTION_SECONDS if repair == "cache" else LOAD_SECONDS
+        check = yield from replace(examiner, remedy=remedy, timeout=timeout).check()
         if check.verdict == "passed":
             if remedy is None or remedy != health.remedy:
                 log.warning("%s answers well again after the repair %r", examiner.link.backend.name, repair)

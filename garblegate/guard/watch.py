@@ -3,12 +3,12 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
-from garblegate.detectors.api import Context, Detector, Finding, Job, Text
+from garblegate.detectors.api import Context, Detector, Finding, Job, Text, both_ends
 from garblegate.detectors.hooks import Panel, plugin_name
 from garblegate.errors import GarbledOutput
 from garblegate.guard.evidence import Evidence
@@ -19,7 +19,7 @@ BLOCK = 32  # about eight tokens of English
 DENSE_BLOCK = 16  # about as many in a script that takes several bytes a character
 RECENT = 8192
 LONGEST_HOLD = 1024
-PROMPT_EVIDENCE = 65536  # of a longer prompt, detectors see both ends
+
 SUSPICIOUS = 0.25
 SUSPICIOUS_AT_REST = 0.1  # text that has not started, or has been stopped, needs more trust to flow
 TRAIL, PROMPT_KEPT = 128, 4096  # the blocks and the characters of prompt that a cut keeps as evidence
@@ -27,7 +27,12 @@ SLOW_READ = 0.02  # seconds
 
 _named_as_slow: set[str] = set()
 
-Judging = Generator[Job, Any, None]
+
+class Pause:
+    """There is much to judge at once, and here a driver may let other requests run."""
+
+
+Judging = Generator[Job | Pause, Any, None]
 
 
 class Watch:
@@ -47,9 +52,8 @@ class Watch:
         self._slow_reads: deque[str] = deque(maxlen=8)
         self._unread = ""
         self._detectors: list[Detector] = []
-        if len(context.prompt) > PROMPT_EVIDENCE:
-            half = PROMPT_EVIDENCE // 2
-            context = replace(context, prompt=f"{context.prompt[:half]}\n{context.prompt[-half:]}")
+        if (prompt := both_ends(context.prompt)) is not context.prompt:
+            context = replace(context, prompt=prompt)
         for factory in panel.factories:
             try:
                 self._detectors.append(factory(context))
@@ -68,9 +72,14 @@ class Watch:
 
     def judge(self, finish: str | None = None) -> Judging:
         """Read each whole block; with `finish`, the rest too. Raises `GarbledOutput` on proof."""
-        *blocks, self._unread = blocks_of(self._unread)
-        for block in blocks:
+        blocks = blocks_of(self._unread)
+        block = next(blocks)
+        for number, following in enumerate(blocks):
+            if number:
+                yield Pause()
             yield from self._read(block, None)
+            block = following
+        self._unread = block
         if finish:
             yield from self._read(self._unread, finish)
             self._unread = ""
@@ -136,15 +145,15 @@ class Watch:
         log.exception("The detector %s failed, and sits out the rest of this text", detector)
 
 
-def blocks_of(text: str) -> list[str]:
+def blocks_of(text: str) -> Iterator[str]:
     """Whole blocks, and last whatever is left, if only an empty string."""
-    blocks, start = [], 0
+    start = 0
     while True:
         dense = len(text[start : start + DENSE_BLOCK].encode(errors="replace")) >= 2.5 * DENSE_BLOCK
         size = DENSE_BLOCK if dense else BLOCK
-        blocks.append(text[start : start + size])
+        yield text[start : start + size]
         if (start := start + size) > len(text):
-            return blocks
+            return
 
 
 def _cut(findings: list[tuple[Finding, Detector]], channel: str) -> GarbledOutput:

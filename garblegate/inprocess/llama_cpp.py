@@ -1,6 +1,8 @@
 """llama-cpp-python's `Llama`, guarded."""
 
 import inspect
+import json
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -14,6 +16,7 @@ from garblegate.drivers.upstream import BlockingUpstream
 from garblegate.errors import InvalidRequest
 from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
+from garblegate.guard.health import Repair
 from garblegate.guard.messages import Head, Send
 from garblegate.inprocess.llama_model import Meter, check_llama, forget, trained_window
 from garblegate.inprocess.turns import Turns
@@ -21,8 +24,18 @@ from garblegate.sdk.fleet import Fleet, Options
 from garblegate.sdk.http import HttpUpstream
 from garblegate.wire import CHAT, COMPLETIONS
 from garblegate.wire.base import Format
-from garblegate.wire.documents import JSON_TYPE, Json, dump, load_reply, load_request
+from garblegate.wire.documents import JSON_TYPE, Json, as_bytes, dump, load_reply
 from garblegate.wire.framing import Splitter
+
+
+class LocalLlama(Runtime):
+    """A `Llama` in this process, as a back end."""
+
+    streams_like_whole = True
+    default_completion_tokens = math.inf  # the library's own default is always stated
+
+    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+        return {**document, "cache_prompt": False}
 
 
 class GuardedLlama:
@@ -35,7 +48,7 @@ class GuardedLlama:
         self.llama = llama
         self._window = window or trained_window(llama)
         self._fleet = Fleet(options)
-        self._policy = self._fleet.policy(Backend("local", runtime=Runtime(), in_process=True), waits_for_model=True)
+        self._policy = self._fleet.policy(Backend("local", runtime=LocalLlama(), in_process=True), waits_for_model=True)
         transport = httpx2.HTTPTransport() if self._fleet.roots else None
         self._fallbacks: dict[str, BlockingUpstream] = {
             name: HttpUpstream(httpx2, transport, root, patience=self._policy.patience).stream
@@ -110,11 +123,9 @@ class GuardedLlama:
         if send.timeout:  # a question that only a server could answer
             yield Head(404, [])
             return
-        asked = load_request(send.body)
+        asked = json.loads(as_bytes(send.body))
         keywords = given | {key: asked[key] for key in ("seed", "prompt", "max_tokens") if key in asked}
-        keywords["stream"] = bool(
-            given.get("stream") or (asked.get("stream") and not given.keys() & {"tools", "functions"})
-        )
+        keywords["stream"] = bool(asked.get("stream"))
         if "cache_prompt" in asked:
             forget(self.llama)
         try:

@@ -13,7 +13,7 @@ from garblegate.guard.backend import Backend
 from garblegate.guard.examiner import Examiner
 from garblegate.guard.link import Link
 from garblegate.guard.messages import Head, Send
-from garblegate.wire.documents import Json, dump, load_request
+from garblegate.wire.documents import Json, as_bytes, dump, load_request
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def check_known_answers(answer: Callable[[Json], Json]) -> None:
 
     def upstream(send: Send) -> Generator[Head | bytes, None, None]:
         try:
-            status, reply = 200, answer(load_request(send.body))
+            status, reply = 200, answer(load_request(as_bytes(send.body)))
         except Exception as error:
             status, reply = 400, {"error": str(error)}
         yield Head(status, [])

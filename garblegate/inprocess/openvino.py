@@ -12,8 +12,8 @@ from garblegate.inprocess.loading import check_known_answers, on_first_sound_dev
 from garblegate.inprocess.turns import Turns
 from garblegate.models.openvino import import_genai, trained_window
 from garblegate.sdk.iterators import OnOutcome, recorded
-from garblegate.wire.base import said_to_model
 from garblegate.wire.documents import Json
+from garblegate.wire.prompts import prompt_of, said_to_model
 
 NOT_SET = 2**64 - 1  # SIZE_MAX, the library's word for no limit
 
@@ -151,7 +151,8 @@ class GuardedPipeline:
         tokenizer = self._tokenizer
         if isinstance(inputs, self._genai.ChatHistory):
             rendered = tokenizer.apply_chat_template(inputs, add_generation_prompt=True)
-            return [(said_to_model(inputs.get_messages()), count_within(self._window, tokenizer, rendered))]
+            prompt = prompt_of(said_to_model(inputs.get_messages()))
+            return [(prompt, count_within(self._window, tokenizer, rendered))]
         if isinstance(inputs, list):
             templated = config.apply_chat_template and tokenizer.chat_template
             chats = ([{"role": "user", "content": text}] for text in inputs)

@@ -1,10 +1,6 @@
 """garblegate's own routes, under `/garblegate/`."""
 
 import asyncio
-import hmac
-import ipaddress
-from base64 import b64decode
-from contextlib import suppress
 from dataclasses import asdict
 from importlib.resources import files
 
@@ -15,6 +11,7 @@ from garblegate.detectors.hooks import plugin_name
 from garblegate.errors import InvalidRequest
 from garblegate.guard.backend import Backend
 from garblegate.guard.headers import is_same_origin
+from garblegate.proxy.access import has_secret, is_local
 from garblegate.proxy.history import History
 from garblegate.proxy.metrics import Metrics
 from garblegate.wire.documents import JSON_TYPE, Json, dump
@@ -31,7 +28,7 @@ PRIVATE = {
 
 class Console:
     def __init__(self, assembly: Assembly, history: History, metrics: Metrics) -> None:
-        self._assembly = assembly
+        self.assembly = assembly
         self._history = history
         self._metrics = metrics
         self.draining = False
@@ -52,7 +49,7 @@ class Console:
             return web.Response(
                 body=self._metrics.render(), headers={**PRIVATE, "Content-Type": "text/plain; version=0.0.4"}
             )
-        backends = list(self._assembly.policy.backends)
+        backends = list(self.assembly.policy.backends)
         document = (
             self._state() if route == "state" else self._history.incident(route.removeprefix("incidents/"), backends)
         )
@@ -61,22 +58,16 @@ class Console:
         return web.Response(body=dump(document), content_type=JSON_TYPE, headers=PRIVATE)
 
     def _authorise(self, request: web.BaseRequest) -> None:
-        headers, server = request.headers, self._assembly.settings.server
+        headers, server = request.headers, self.assembly.settings.server
         if "Origin" in headers and not is_same_origin(list(headers.items())):
             raise InvalidRequest("origin_not_allowed", "Other pages cannot read garblegate's own routes.", 403)
-        # Behind a reverse proxy the peer is local, and the caller may be anywhere.
-        local = is_loopback(server.host) and not any(
-            name in headers for name in ("X-Forwarded-For", "Forwarded", "X-Real-IP")
-        )
-        if server.token is None and not local:
+        if server.token is None and not is_local(request, server):
             raise InvalidRequest("token_required", "Off loopback, these routes need a token. Set one in [server].", 403)
-        if server.token is not None and not hmac.compare_digest(
-            _offered_token(request), server.token.get_secret_value().encode()
-        ):
+        if server.token is not None and not has_secret(request, [server.token]):
             raise InvalidRequest("token_required", "Give the token as a bearer token, or as the password.", 401)
 
     def _state(self) -> Json:
-        policy, reference = self._assembly.policy, self._assembly.reference
+        policy, reference = self.assembly.policy, self.assembly.reference
         return {
             "mode": policy.mode,
             "tasks": len(asyncio.all_tasks()),
@@ -87,19 +78,6 @@ class Console:
             "timeline": self._history.timeline(),
             "incidents": self._history.incidents(),
         }
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def _offered_token(request: web.BaseRequest) -> bytes:
-    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-    with suppress(ValueError):
-        return b64decode(offered).partition(b":")[2] if scheme.lower() == "basic" else offered.encode()
-    return b""
 
 
 def _describe(backend: Backend) -> Json:

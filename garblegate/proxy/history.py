@@ -44,7 +44,7 @@ class History:
         if outcome is None:
             return None
         name, verdict = _first_cut(outcome)
-        backend = next(backend for backend in backends if backend.name == name)
+        backend = next((backend for backend in backends if backend.name == name), Backend(name))
         evidence = asdict(verdict.evidence or Evidence("", "", 0, 0, None, [], 1))
         about = {"verdict": verdict.as_json(), "evidence": evidence, "cause": _likely_cause(verdict, backend, at)}
         return outcome.as_json() | _summary(at, outcome) | about

@@ -29,14 +29,18 @@ class Metrics:
         jobs.on_skip = counter("reference_skips", "Scoring jobs skipped because the model was behind or absent.").inc
         backlog = Gauge("garblegate_reference_backlog", "Scoring jobs running or waiting.", registry=registry)
         backlog.set_function(lambda: jobs.backlog)
-        out = Gauge(
+        self._out = Gauge(
             "garblegate_models_out_of_rotation",
             "Models that a back end is not trusted with.",
             ["backend"],
             registry=registry,
         )
+        self.follow(policy)
+
+    def follow(self, policy: Policy) -> None:
+        self._out.clear()
         for backend in policy.backends:
-            out.labels(backend.name).set_function(backend.count_out)
+            self._out.labels(backend.name).set_function(backend.count_out)
 
     def record(self, outcome: Outcome) -> None:
         self._requests[outcome.result].inc()

@@ -1,4 +1,4 @@
-"""Starts and stops the proxy."""
+"""Starts, reloads and stops the proxy."""
 
 import asyncio
 import logging
@@ -12,10 +12,12 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from garblegate.assembly import Assembly
+from garblegate.config import Settings
 from garblegate.drivers.upstream import Upstream
 from garblegate.errors import SetupError
 from garblegate.guard.outcome import Outcome
 from garblegate.proxy.app import Proxy
+from garblegate.proxy.deployment import Deployment
 from garblegate.proxy.logs import OutcomeLog, log_outcome
 from garblegate.proxy.memory import keep_tidy
 from garblegate.proxy.shared_health import SharedHealth
@@ -34,16 +36,72 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 http_log.addFilter(_is_our_fault)
 
 
+class Server:
+    """The proxy, and the work that goes on beside it under its present settings."""
+
+    def __init__(self, proxy: Proxy, stack: AsyncExitStack) -> None:
+        self.url = ""
+        self._proxy = proxy
+        self._stack = stack
+        self._deployments = [proxy.deployment]
+        self._upkeep = AsyncExitStack()
+        self._outcome_log: OutcomeLog | None = None
+        proxy.listeners.append(self._log_outcome)
+
+    async def reload(self, settings: Settings) -> Assembly:
+        """Running requests keep the old settings. So do new ones, if this raises."""
+        old = self._proxy.deployment
+        if (settings.server.host, settings.server.port) != (old.server.host, old.server.port):
+            raise SetupError("A new host or port takes a restart.")
+        new = await asyncio.to_thread(old.reloaded, settings)  # it may load a model
+        self._deployments.append(new)
+        await self.deploy(new)
+        _keep_running(self._stack, self._retire(old))
+        return new.assembly
+
+    async def deploy(self, deployment: Deployment) -> None:
+        server, backends = deployment.server, deployment.policy.backends
+        shared = server.shared_health and SharedHealth(server.shared_health.get_secret_value(), backends)
+        outcome_log = OutcomeLog(server.outcome_log) if server.outcome_log else None
+        await self._upkeep.aclose()  # nothing can fail from here on
+        self._proxy.switch_to(deployment)
+        self._outcome_log = outcome_log
+        if outcome_log:
+            self._upkeep.callback(outcome_log.close)
+        if shared:
+            _keep_running(self._upkeep, shared.keep_in_step())
+        for backend in backends:
+            _keep_running(self._upkeep, self._proxy.keep_tending(backend))
+
+    async def close(self) -> None:
+        await self._upkeep.aclose()
+        for upstream in _upstreams_of(self._deployments):
+            await upstream.close()
+
+    def _log_outcome(self, outcome: Outcome) -> None:
+        if self._outcome_log:
+            self._outcome_log.write(outcome)
+
+    async def _retire(self, old: Deployment) -> None:
+        while old.running:  # noqa: ASYNC110
+            await asyncio.sleep(1)
+        self._deployments.remove(old)
+        for upstream in _upstreams_of([old]) - _upstreams_of(self._deployments):
+            await upstream.close()
+
+
+def _upstreams_of(deployments: list[Deployment]) -> set[Upstream]:
+    return {upstream for deployment in deployments for upstream in deployment.upstreams.values()}
+
+
 @asynccontextmanager
 async def serving(
     assembly: Assembly, upstreams: Sequence[Upstream], report: Callable[[Outcome], None] = log_outcome
-) -> AsyncIterator[str]:
-    """Runs the proxy, and gives its URL. `upstreams` are the policy's back ends, in the same order."""
-    settings, backends = assembly.settings.server, assembly.policy.backends
-    proxy = Proxy(assembly, {backend.name: upstream for backend, upstream in zip(backends, upstreams, strict=True)})
-    proxy.listeners.append(report)
+) -> AsyncIterator[Server]:
+    """Runs the proxy. `upstreams` are the policy's back ends, in the same order."""
+    settings, proxy = assembly.settings.server, Proxy(Deployment(assembly, upstreams), report)
     # Cancellation is how a client that leaves stops the generation.
-    server = web.Server(
+    http = web.Server(
         proxy.handle,
         handler_cancellation=True,
         auto_decompress=False,
@@ -51,23 +109,18 @@ async def serving(
         logger=http_log,
         **HEADER_LIMITS,
     )
-    runner = web.ServerRunner(server, shutdown_timeout=0.1)
+    runner = web.ServerRunner(http, shutdown_timeout=0.1)
     async with AsyncExitStack() as stack:
-        for upstream in upstreams:
-            stack.push_async_callback(upstream.close)
-        if settings.outcome_log:
-            stack.callback((outcome_log := OutcomeLog(settings.outcome_log)).close)
-            proxy.listeners.append(outcome_log.write)
+        server = Server(proxy, stack)
+        stack.push_async_callback(server.close)
+        await server.deploy(proxy.deployment)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         site = await _listen(runner, settings.host, settings.port)
-        if settings.shared_health:
-            _keep_running(stack, SharedHealth(settings.shared_health.get_secret_value(), backends).keep_in_step())
+        server.url = str(URL.build(scheme="http", host=settings.host, port=runner.addresses[0][1]))
         _keep_running(stack, keep_tidy(proxy))
-        for backend in backends:
-            _keep_running(stack, proxy.keep_tending(backend))
-        yield str(URL.build(scheme="http", host=settings.host, port=runner.addresses[0][1]))
-        await _drain(proxy, site, settings.shutdown_timeout)
+        yield server
+        await _drain(proxy, site, proxy.deployment.server.shutdown_timeout)
 
 
 async def _listen(runner: web.BaseRunner, host: str, port: int) -> web.BaseSite:

@@ -8,6 +8,7 @@ from typing import Any
 
 from garblegate.drivers.upstream import Call, Reply
 from garblegate.guard.messages import Failure, Head, Headers, Send
+from garblegate.wire.documents import as_bytes
 
 _closing: set["asyncio.Task[None]"] = set()
 
@@ -86,6 +87,8 @@ class HttpUpstream:
     def _request(self, method: str, path: str, headers: Headers, body: object) -> Any:
         # A pooled connection that the runtime has just closed would fail a good request.
         headers = [*(pair for pair in headers if pair[0].lower() != "host"), ("Connection", "close")]
+        if isinstance(body, list):
+            body = as_bytes(body)
         return self.library.Request(
             method, self.root + path, headers=headers, content=body, extensions=dict(self.extensions)
         )

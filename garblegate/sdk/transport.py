@@ -15,6 +15,7 @@ from garblegate.guard.exchange import Exchange
 from garblegate.guard.messages import Do, Head
 from garblegate.guard.policy import Policy
 from garblegate.guard.upkeep import needs_tending, tend
+from garblegate.reference.forks import renew_after_fork
 from garblegate.sdk.fleet import Fleet, Options
 from garblegate.sdk.http import HttpUpstream, library_of
 from garblegate.wire import FORMATS, format_of
@@ -40,6 +41,10 @@ class Transport(AnyTransport):  # type: ignore[misc]
         self._own: dict[Any, Any] = {}
         self._jobs = Jobs()
         self._tending: asyncio.Task[None] | None = None
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        self._tending = None  # the parent's task will never end here
 
     def handle_request(self, request: Any) -> Any:
         library = library_of(request)

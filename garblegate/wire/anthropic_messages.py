@@ -1,33 +1,41 @@
 """Anthropic's Messages."""
 
 import json
+from typing import Any
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice, is_prefilled, plain_turns, prefill_chat, said_to_model, token_budget
+from garblegate.wire.base import Frame, Splice
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
+from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
 
-REASONS = {"end_turn": "stop", "max_tokens": "length", "model_context_window_exceeded": "length"}
+REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
 JOINED = {"text", "thinking", "signature", "partial_json"}
 
 
 class AnthropicMessages(NamedEventsFormat):
     name = "Anthropic Messages"
     paths = ("/v1/messages",)
+    limit_keys = ("max_tokens",)
 
     def context(self, request: Json) -> Context:
         return Context(
-            prompt=text_of([request.get("system"), said_to_model(request.get("messages"))]),
-            answer_due=not (is_prefilled(request.get("messages")) or request.get("stop_sequences")),
-            token_budget=token_budget(request.get("max_tokens")),
-            structured="format" in object_in(request.get("output_config")),
+            prompt=prompt_of(request.get("system"), said_to_model(request.get("messages"))),
+            answer_due=not is_prefilled(request.get("messages")),
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
         )
 
     def can_assemble(self, request: Json) -> bool:
-        return not is_prefilled(request.get("messages"))  # as in OpenAI's chat
+        return super().can_assemble(request) and not is_prefilled(request.get("messages"))  # as in OpenAI's chat
 
-    def turns(self, request: Json) -> list[Json]:
+    def turns(self, request: Json) -> Any:
         return plain_turns(request.get("system"), request.get("messages"))
 
     def prefill(self, request: Json, text: str) -> Json:
@@ -105,6 +113,8 @@ def _read_block(block: Json, index: int, frame: Frame) -> None:
         frame.texts.append((("content", 0, 0), text_of(text)))
     elif thinking := block.get("thinking"):
         frame.texts.append((("reasoning", 0, 0), text_of(thinking)))
+    elif block.get("type") in ("thinking", "redacted_thinking"):
+        frame.hidden_reasoning = True
     elif "partial_json" in block:
         frame.texts.append((("tool", 0, index), text_of(block["partial_json"])))
     elif block.get("type") == "tool_use":

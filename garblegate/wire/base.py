@@ -7,9 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from garblegate.detectors.api import ChannelKind, Context
-from garblegate.errors import GarblegateError, UpstreamUnavailable
-from garblegate.wire.documents import Json, dump, load_reply, load_request, object_in, objects_in, text_of
+from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
+from garblegate.wire.documents import (
+    Buffer,
+    Json,
+    dump,
+    load_reply,
+    load_request,
+    load_whole_reply,
+    object_in,
+    objects_in,
+    packed,
+)
 from garblegate.wire.framing import SSE
+from garblegate.wire.prompts import ends_in_tool_result
+from garblegate.wire.spans import LongArray
 
 Channel = tuple[ChannelKind, int, int | str]
 """A kind of text, the choice that it belongs to, and which tool call it is."""
@@ -27,8 +39,8 @@ class Frame:
     final = False
     progress = False
     """It reports on the prompt's processing, which is no use to the client later."""
-    output_tokens = 0
-    """Set where the finish reason alone cannot tell that the tokens ran out."""
+    hidden_reasoning = False
+    """It shows that the model reasoned, and not what."""
 
     def __init__(self, raw: bytes, data: Json | None = None) -> None:
         self.raw = raw
@@ -41,12 +53,15 @@ class Request:
     format: "Format"
     path: str
     headers: list[tuple[str, str]]
-    body: bytes
+    body: Buffer
     document: Json
     context: Context
     stream: bool
     choices: int
     offers_tools: bool
+    has_stop_sequences: bool
+    follows_tool_result: bool
+    hides_reasoning: bool
 
 
 class Format(ABC):
@@ -59,14 +74,32 @@ class Format(ABC):
     """The final event is `data: [DONE]`."""
     final_per_choice = False
     """Each choice has a final event of its own."""
-    limit_key = "max_tokens"
+    is_chat = False
+    """Its prompt is turns, which the runtime puts through a template."""
+    has_seed = True
+    limit_keys: Sequence[str] = ("max_tokens", "max_completion_tokens", "n_predict")
+    """The fields that limit the answer's tokens, the usual one first."""
     usage_keys = ("prompt_tokens", "completion_tokens")
 
-    def read_request(self, path: str, headers: list[tuple[str, str]], body: bytes) -> Request:
-        document = load_request(body)
-        stream = self.streams_by_default if document.get("stream") is None else bool(document["stream"])
-        context, choices = self.context(document), self.count_choices(document)
-        return Request(self, path, headers, body, document, context, stream, choices, bool(document.get("tools")))
+    def read_request(self, path: str, headers: list[tuple[str, str]], body: Buffer) -> Request:
+        try:
+            document = load_request(body)
+            return Request(
+                self,
+                path,
+                headers,
+                body,
+                document,
+                self.context(document),
+                stream=self.streams_by_default if document.get("stream") is None else bool(document["stream"]),
+                choices=self.count_choices(document),
+                offers_tools=offers_tools(document),
+                has_stop_sequences=any(map(self.sampling(document).get, ("stop", "stop_sequences", "stop_token_ids"))),
+                follows_tool_result=ends_in_tool_result(document.get("messages") or document.get("input")),
+                hides_reasoning=hides_reasoning(document),
+            )
+        except (ValueError, RecursionError) as error:
+            raise InvalidRequest("invalid_json", f"The request body is not valid JSON: {error}.") from None
 
     @abstractmethod
     def context(self, request: Json) -> Context:
@@ -86,31 +119,41 @@ class Format(ABC):
 
     def can_assemble(self, request: Json) -> bool:
         """Whether the reply, if streamed and put together, is the one that the runtime would have sent whole."""
-        return True
+        return not offers_tools(request)  # each model has its own parser of calls, and many fail only on a stream
 
     def as_stream(self, request: Json) -> Json:
         return {**request, "stream": True}
 
-    def afresh(self, request: Json, seed: int) -> Json:
-        """The same request with a new seed, past the prompt cache of llama-server and of vLLM."""
-        return self.with_sampling(request, {"seed": seed, "cache_prompt": False, "cache_salt": str(seed)})
+    def sampling(self, request: Json) -> Json:
+        """The part of a request that has its sampling settings and its limits."""
+        return request
 
     def with_sampling(self, request: Json, settings: Json) -> Json:
         return request | settings
 
-    def with_limit(self, request: Json, tokens: int) -> Json:
-        others = [key for key in ("max_completion_tokens", "n_predict") if key in request]
-        return self.with_sampling(request, dict.fromkeys([self.limit_key, *others], tokens))
+    def stated_limit(self, request: Json) -> float | None:
+        """The lowest, since runtimes differ on which field wins. They read a negative one as no limit."""
+        limits = [limit for limit in map(self.sampling(request).get, self.limit_keys) if isinstance(limit, int | float)]
+        return min((limit if limit >= 0 else math.inf for limit in limits), default=None)
 
-    def turns(self, request: Json) -> list[Json] | None:
-        """A chat as plain roles and texts, to measure it by. None where the prompt is not a chat."""
-        return None
+    def token_budget(self, request: Json) -> float:
+        limit = self.stated_limit(request)
+        return math.inf if limit is None else limit
 
-    def tools(self, request: Json) -> list[Json]:
-        """The tools on offer, in the shape of OpenAI's chat."""
-        functions = [object_in(tool.get("function")) or tool for tool in objects_in(request.get("tools"))]
+    def with_limit(self, request: Json, tokens: int | None) -> Json:
+        """In the fields that the request already uses, since a strict runtime refuses two of them."""
+        used = [key for key in self.limit_keys if key in self.sampling(request)]
+        return self.with_sampling(request, dict.fromkeys(used or self.limit_keys[:1], tokens))
+
+    def turns(self, request: Json) -> Any:
+        """A chat as an array of plain roles and texts, to measure it by."""
+        return []
+
+    def tools(self, request: Json) -> Any:
+        """The tools on offer, as an array in the shape of OpenAI's chat."""
+        functions = (object_in(tool.get("function")) or tool for tool in objects_in(request.get("tools")))
         described = ({"parameters": function.get("input_schema"), **function} for function in functions)
-        return [{"type": "function", "function": function} for function in described]
+        return packed({"type": "function", "function": function} for function in described)
 
     def prefill(self, request: Json, text: str) -> Json | None:
         """The request for the rest of an answer that began with `text`, if the format has one."""
@@ -128,8 +171,8 @@ class Format(ABC):
             frame.final = bool(payload) and self.ends_with_done
             return frame
         try:
-            data = load_reply(payload)
-            if type(data) is list:
+            data = load_whole_reply(payload) if whole else load_reply(payload)
+            if type(data) is not dict and isinstance(data, list | LongArray):
                 data = {"results": data}
             if error := data.get("error"):
                 raise reported(error)
@@ -183,45 +226,10 @@ def reported(error: Any) -> UpstreamUnavailable:
     return failure
 
 
-def token_budget(*limits: Any) -> float:
-    """The first limit that is set. Runtimes read a negative one as none."""
-    limit = next((limit for limit in limits if isinstance(limit, int)), -1)
-    return math.inf if limit < 0 else limit
+def offers_tools(request: Json) -> bool:
+    return bool(request.get("tools") or request.get("functions"))
 
 
-def said_to_model(messages: Any) -> str:
-    """The text of a chat, without the model's own turns."""
-    return text_of([message for message in objects_in(messages) if message.get("role") != "assistant"])
-
-
-def is_prefilled(messages: Any) -> bool:
-    return any(message.get("role") == "assistant" for message in objects_in(messages)[-1:])
-
-
-def count_prompts(prompt: Any) -> int:
-    """A list is several prompts, unless it has token numbers in it."""
-    return len(prompt) if isinstance(prompt, list) and not any(isinstance(part, int) for part in prompt) else 1
-
-
-def plain_turns(system: Any, messages: Any) -> list[Json]:
-    """A tool's result keeps that role, whatever the format calls it, since it does not start a new turn."""
-    turns = [{"role": "system", "content": text_of(system)}] if system else []
-    for message in objects_in(messages):
-        parts = [message, *objects_in(message.get("content"))]
-        calls = [part.get(key) for part in parts for key in ("tool_calls", "input", "arguments") if part.get(key)]
-        is_result = any(part.get("type") in ("tool_result", "function_call_output") for part in parts)
-        role = "tool" if is_result else str(message.get("role", "assistant")).replace("developer", "system")
-        turns.append({"role": role, "content": text_of(message) + "".join(dump(call).decode() for call in calls)})
-    return turns
-
-
-def prefill_chat(request: Json, text: str) -> Json:
-    messages = request["messages"]
-    if is_prefilled(messages):
-        messages, text = messages[:-1], text_of(messages[-1]) + text
-    return {**request, "messages": [*messages, {"role": "assistant", "content": text}]}
-
-
-def prefill_prompt(request: Json, text: str) -> Json | None:
-    continuable = isinstance(request.get("prompt"), str) and not request.get("echo")
-    return {**request, "prompt": request["prompt"] + text} if continuable else None
+def hides_reasoning(request: Json) -> bool:
+    """As vLLM and OpenRouter are asked to."""
+    return request.get("include_reasoning") is False or bool(object_in(request.get("reasoning")).get("exclude"))

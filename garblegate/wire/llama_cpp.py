@@ -1,8 +1,9 @@
 """llama-server's own completion and infill."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Format, Frame, count_prompts, prefill_prompt, token_budget
+from garblegate.wire.base import Format, Frame
 from garblegate.wire.documents import Json, merge, object_in, text_of
+from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
 
 # The whole reply has these in another shape than the stream.
 WHOLE_ONLY = ("n_probs", "return_tokens", "response_fields")
@@ -12,16 +13,17 @@ class LlamaCompletion(Format):
     name = "llama.cpp completion"
     paths: tuple[str, ...] = ("/completion", "/completions")
     final_per_choice = True
-    limit_key = "n_predict"
+    limit_keys = ("n_predict", "max_tokens", "max_completion_tokens")
     usage_keys = ("tokens_evaluated", "tokens_predicted")
 
     def context(self, request: Json) -> Context:
         parts = [request.get(key) for key in ("input_extra", "input_prefix", "prompt", "input_suffix")]
         parts.append(object_in(request.get("prompt")).get("prompt_string"))
         return Context(
-            text_of(parts),
+            prompt_of(*parts),
             answer_due=False,
-            token_budget=token_budget(request.get("n_predict"), request.get("max_tokens")),
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
         )
 
     def count_choices(self, request: Json) -> int:

@@ -5,6 +5,8 @@ from garblegate.wire.documents import Json, object_in
 
 
 class NamedEventsFormat(Format):
+    is_chat = True
+    has_seed = False
     usage_keys = ("input_tokens", "output_tokens")
 
     def usage_in(self, data: Json) -> Json:

@@ -1,35 +1,37 @@
 """Ollama's own chat and generate."""
 
+from typing import Any
+
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import (
-    Format,
-    Frame,
+from garblegate.wire.base import Format, Frame
+from garblegate.wire.documents import Json, dump, merge, object_in, text_of
+from garblegate.wire.framing import NDJSON
+from garblegate.wire.prompts import (
+    asks_for_grammar,
     is_prefilled,
     plain_turns,
     prefill_chat,
     prefill_prompt,
+    prompt_of,
     said_to_model,
-    token_budget,
 )
-from garblegate.wire.documents import Json, dump, merge, object_in, text_of
-from garblegate.wire.framing import NDJSON
 
 
 class OllamaFormat(Format):
     framing = NDJSON
     streams_by_default = True
-    limit_key = "num_predict"
+    limit_keys = ("num_predict",)
     usage_keys = ("prompt_eval_count", "eval_count")
 
     def count_choices(self, request: Json) -> int:
         return 1
 
-    def afresh(self, request: Json, seed: int) -> Json:
-        return self.with_sampling(request, {"seed": seed})  # its cache cannot be turned off
+    def sampling(self, request: Json) -> Json:
+        return object_in(request.get("options"))
 
     def with_sampling(self, request: Json, settings: Json) -> Json:
-        return {**request, "options": object_in(request.get("options")) | settings}
+        return {**request, "options": self.sampling(request) | settings}
 
     def usage_in(self, data: Json) -> Json:
         return data if data.get("done") else {}
@@ -57,24 +59,21 @@ class OllamaFormat(Format):
         return {"error": f"{error.code}: {error.message}", "garblegate": error.as_json()}
 
     def _context(self, request: Json, prompt: str, answer_due: bool) -> Context:
-        options = object_in(request.get("options"))
         return Context(
-            prompt,
-            answer_due=answer_due and not options.get("stop"),
-            token_budget=token_budget(options.get("num_predict")),
-            structured=bool(request.get("format")),
+            prompt, answer_due=answer_due, token_budget=self.token_budget(request), structured=asks_for_grammar(request)
         )
 
 
 class OllamaChat(OllamaFormat):
     name = "Ollama chat"
     paths = ("/api/chat",)
+    is_chat = True
 
     def context(self, request: Json) -> Context:
         messages = request.get("messages")
-        return self._context(request, said_to_model(messages), answer_due=not is_prefilled(messages))
+        return self._context(request, prompt_of(said_to_model(messages)), answer_due=not is_prefilled(messages))
 
-    def turns(self, request: Json) -> list[Json]:
+    def turns(self, request: Json) -> Any:
         return plain_turns(None, request.get("messages"))
 
     def prefill(self, request: Json, text: str) -> Json:
@@ -89,7 +88,7 @@ class OllamaGenerate(OllamaFormat):
     paths = ("/api/generate",)
 
     def context(self, request: Json) -> Context:
-        prompt = text_of([request.get(key) for key in ("system", "prompt", "suffix")])
+        prompt = prompt_of(*map(request.get, ("system", "prompt", "suffix")))
         return self._context(request, prompt, answer_due=not (request.get("raw") or request.get("suffix")))
 
     def prefill(self, request: Json, text: str) -> Json | None:

@@ -1,9 +1,12 @@
 """OpenAI's Chat Completions."""
 
+from typing import Any
+
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame, is_prefilled, plain_turns, prefill_chat, said_to_model, token_budget
+from garblegate.wire.base import Frame
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
+from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
 
 JOINED = {"content", "reasoning_content", "reasoning", "refusal", "arguments"}
 
@@ -11,20 +14,21 @@ JOINED = {"content", "reasoning_content", "reasoning", "refusal", "arguments"}
 class OpenAIChat(ChoicesFormat):
     name = "OpenAI chat"
     paths = openai_paths("chat/completions", "/api/v0")
+    is_chat = True
 
     def context(self, request: Json) -> Context:
         return Context(
-            prompt=said_to_model(request.get("messages")),
-            answer_due=not (is_prefilled(request.get("messages")) or request.get("stop") or request.get("audio")),
-            token_budget=token_budget(*map(request.get, ("max_completion_tokens", "max_tokens", "n_predict"))),
-            structured=request.get("response_format") not in (None, {"type": "text"}) or "grammar" in request,
+            prompt=prompt_of(said_to_model(request.get("messages"))),
+            answer_due=not (is_prefilled(request.get("messages")) or request.get("audio")),
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
         )
 
     def can_assemble(self, request: Json) -> bool:
         # llama-server repeats a prefill in a whole reply, and not in a stream.
         return super().can_assemble(request) and not is_prefilled(request.get("messages"))
 
-    def turns(self, request: Json) -> list[Json]:
+    def turns(self, request: Json) -> Any:
         return plain_turns(None, request.get("messages"))
 
     def prefill(self, request: Json, text: str) -> Json:

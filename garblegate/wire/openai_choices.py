@@ -20,7 +20,7 @@ class ChoicesFormat(Format):
 
     def can_assemble(self, request: Json) -> bool:
         wanted = (value for value in map(request.get, WHOLE_ONLY) if value is not None and value is not False)
-        return self.count_choices(request) == 1 and not list(wanted)
+        return super().can_assemble(request) and self.count_choices(request) == 1 and not list(wanted)
 
     def as_stream(self, request: Json) -> Json:
         return {**request, "stream": True, "stream_options": {"include_usage": True}}

@@ -1,9 +1,10 @@
 """OpenAI's text Completions."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame, count_prompts, prefill_prompt, token_budget
+from garblegate.wire.base import Frame
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat
+from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
 
 
 class OpenAICompletions(ChoicesFormat):
@@ -12,8 +13,12 @@ class OpenAICompletions(ChoicesFormat):
     paths = tuple(f"{root}/completions" for root in ("/v1", "/v3", "/v3/v1", "/api/v0", "/v1/engines/copilot-codex"))
 
     def context(self, request: Json) -> Context:
-        prompt = text_of([request.get("prompt"), request.get("suffix")])
-        return Context(prompt, answer_due=False, token_budget=token_budget(request.get("max_tokens")))
+        return Context(
+            prompt_of(request.get("prompt"), request.get("suffix")),
+            answer_due=False,
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
+        )
 
     def count_choices(self, request: Json) -> int:
         return super().count_choices(request) * count_prompts(request.get("prompt"))

@@ -1,11 +1,14 @@
 """OpenAI's Responses."""
 
+from typing import Any
+
 from garblegate.detectors.api import ChannelKind, Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice, is_prefilled, plain_turns, reported, said_to_model, token_budget
-from garblegate.wire.documents import Json, object_in, objects_in, text_of
+from garblegate.wire.base import Frame, Splice, reported
+from garblegate.wire.documents import Json, items_in, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
+from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prompt_of, said_to_model
 
 DELTAS: dict[str, ChannelKind] = {
     "response.output_text.delta": "content",
@@ -21,14 +24,14 @@ ENDINGS = ("response.completed", "response.incomplete")
 class OpenAIResponses(NamedEventsFormat):
     name = "OpenAI Responses"
     paths = openai_paths("responses")
-    limit_key = "max_output_tokens"
+    limit_keys = ("max_output_tokens",)
 
     def context(self, request: Json) -> Context:
         return Context(
-            prompt=said_to_model(self.turns(request)),
+            prompt=prompt_of(request.get("instructions"), said_to_model(_input_items(request))),
             answer_due=not is_prefilled(request.get("input")),
-            token_budget=token_budget(request.get("max_output_tokens")),
-            structured=object_in(object_in(request.get("text")).get("format")).get("type", "text") != "text",
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
         )
 
     def generates(self, request: Json) -> bool:
@@ -37,10 +40,8 @@ class OpenAIResponses(NamedEventsFormat):
     def is_portable(self, request: Json) -> bool:
         return not (request.get("previous_response_id") or request.get("conversation"))
 
-    def turns(self, request: Json) -> list[Json]:
-        given = request.get("input")
-        items = [item for item in objects_in(given) if item.get("type") != "reasoning"]
-        return plain_turns(request.get("instructions"), items or [{"role": "user", "content": given}])
+    def turns(self, request: Json) -> Any:
+        return plain_turns(request.get("instructions"), _input_items(request))
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type", "")
@@ -48,6 +49,7 @@ class OpenAIResponses(NamedEventsFormat):
             if text := text_of(data["delta"]):
                 frame.texts.append(((kind, 0, str(data.get("item_id")) if kind == "tool" else 0), text))
         elif event in ("response.output_item.added", "response.output_item.done"):
+            frame.hidden_reasoning = data["item"]["type"] == "reasoning"
             _read_call(data["item"], event, frame)  # a call's arguments may come whole, with no deltas
         elif event in ENDINGS:
             _read_ending(data["response"], frame)
@@ -56,6 +58,7 @@ class OpenAIResponses(NamedEventsFormat):
 
     def read_whole(self, data: Json, frame: Frame) -> None:
         for item in data["output"]:
+            frame.hidden_reasoning |= item["type"] == "reasoning"
             if item["type"] not in ("message", "reasoning"):
                 _read_call(item, "", frame)
             elif text := text_of(item.get("content") or item.get("summary")):
@@ -91,6 +94,11 @@ class OpenAIResponses(NamedEventsFormat):
         return self.encode(flat | self.error_body(error))
 
 
+def _input_items(request: Json) -> Any:
+    given = request.get("input")
+    return items_in(given) or [{"role": "user", "content": given}]
+
+
 def _read_call(item: Json, event: str, frame: Frame) -> None:
     if item["type"] not in ("message", "reasoning"):
         arguments = text_of(item.get("arguments") or item.get("input"))
@@ -99,4 +107,3 @@ def _read_call(item: Json, event: str, frame: Frame) -> None:
 
 def _read_ending(response: Json, frame: Frame) -> None:
     frame.finishes, frame.final = [(0, "length" if response.get("status") == "incomplete" else "stop")], True
-    frame.output_tokens = int(object_in(response.get("usage")).get("output_tokens") or 0)

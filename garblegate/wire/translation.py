@@ -1,14 +1,15 @@
 """The one translation: an Ollama chat, answered by a back end that speaks OpenAI's."""
 
 import json
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from garblegate.errors import Unfaithful, UpstreamUnavailable
 from garblegate.wire.base import Frame
-from garblegate.wire.documents import Json, dump, merge
+from garblegate.wire.documents import Json, joined, merge, object_in, packed, quoted
 from garblegate.wire.openai_chat import JOINED, find_call
+from garblegate.wire.prompts import prompt_of
 
 SAMPLING = {"temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"}
 # These say how Ollama should load the model or fit the prompt, and have no bearing on an answer from elsewhere.
@@ -23,8 +24,8 @@ def as_openai_request(request: Json, extensions: Container[str]) -> Json:
     if unknown := [key for key, value in request.items() if key not in HANDLED and value is not None]:
         raise Unfaithful(f"has no translation for {unknown[0]!r}")
     chat = {key: request[key] for key in ("model", "tools", "logprobs", "top_logprobs") if request.get(key)}
-    chat["messages"] = _as_openai_messages(request["messages"])
-    wanted = {key: value for key, value in (request.get("options") or {}).items() if key not in LOAD_OPTIONS}
+    chat["messages"] = packed(_as_openai_messages(request["messages"]))
+    wanted = {key: value for key, value in object_in(request.get("options")).items() if key not in LOAD_OPTIONS}
     if (limit := wanted.pop("num_predict", None)) and limit > 0:
         chat["max_tokens"] = limit
     if isinstance(think := request.get("think"), str):
@@ -43,8 +44,7 @@ def as_openai_request(request: Json, extensions: Container[str]) -> Json:
     return chat
 
 
-def _as_openai_messages(messages: list[Json]) -> list[Json]:
-    translated: list[Json] = []
+def _as_openai_messages(messages: Any) -> Iterator[Json]:
     unanswered: list[Json] = []
     for number, message in enumerate(messages):
         turn: Json = {"role": message["role"], "content": message.get("content") or ""}
@@ -57,19 +57,19 @@ def _as_openai_messages(messages: list[Json]) -> list[Json]:
             unanswered = list(turn["tool_calls"])
         if turn["role"] == "tool":
             turn["tool_call_id"] = _take_answered_call(unanswered, message)
-        translated.append(turn)
-    return translated
+        yield turn
 
 
-def _as_image_part(image: str) -> Json:
-    kind = next((kind for magic, kind in IMAGE_TYPES.items() if image.startswith(magic)), None)
+def _as_image_part(image: Any) -> Json:
+    opening = prompt_of(image)
+    kind = next((kind for magic, kind in IMAGE_TYPES.items() if opening.startswith(magic)), None)
     if kind is None:
         raise Unfaithful("cannot be told the type of an image")
-    return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{image}"}}
+    return {"type": "image_url", "image_url": {"url": joined([f"data:image/{kind};base64,", image])}}
 
 
 def _as_openai_call(call: Json, made_up_id: str) -> Json:
-    function = {"name": call["function"]["name"], "arguments": dump(call["function"].get("arguments") or {}).decode()}
+    function = {"name": call["function"]["name"], "arguments": quoted(call["function"].get("arguments") or {})}
     return {"id": call.get("id") or made_up_id, "type": "function", "function": function}
 
 

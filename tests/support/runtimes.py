@@ -74,6 +74,13 @@ def llama_server(fault=None, *options, model=DEFAULT_MODEL, port=None):
     return running(command, port, "/health")
 
 
+def llama_cpp_python_server():
+    pytest.importorskip("llama_cpp.server.app")
+    port, threads = free_port(), ["--n_threads", 1, "--n_threads_batch", 1]
+    command = [sys.executable, "-m", "llama_cpp.server", "--model", model_file(), "--host", "127.0.0.1", "--port", port]
+    return running([*command, *threads], port, "/v1/models")
+
+
 @contextmanager
 def ollama_server(**faults):
     """Ollama, with a model under each name."""

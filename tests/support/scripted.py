@@ -9,8 +9,9 @@ from garblegate.detectors.hooks import load_panel
 from garblegate.drivers.blocking import complete
 from garblegate.guard.backend import Backend
 from garblegate.guard.exchange import Exchange
-from garblegate.guard.messages import Aside, Do, Head, Send
+from garblegate.guard.messages import Aside, Compute, Do, Head, Send
 from garblegate.guard.policy import Policy
+from garblegate.guard.watch import Pause
 from garblegate.wire import FORMATS
 
 STREAM = Head(200, [("Content-Type", "text/event-stream")])
@@ -64,14 +65,14 @@ def play(document, *replies, path="/v1/chat/completions", backends=None, headers
             played.unread += [] if asking else [len(list(events))]
         elif command is Do.BREAK:
             played.broken = True
-        elif isinstance(command, Job):
+        elif isinstance(command, Job | Compute):
             answer = command.run()
         elif isinstance(command, Aside):
             answer = complete(command.steps, {"b0": aside or _not_found})
         elif isinstance(command, Head):
             assert played.head is None
             played.head = command
-        else:
+        elif not isinstance(command, Pause):
             played.writes.append(command)
 
 

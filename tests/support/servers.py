@@ -43,7 +43,9 @@ class Streaming:
     async def __call__(self, request):
         if request.method == "GET":
             return web.Response(status=404)
-        self.requests.append((request, await request.read()))
+        if request.method == "POST" and not request.body_exists:
+            return web.Response(status=400)
+        self.requests.append((request, await request.content.read()))
         self.asked.set()
         response = web.StreamResponse(headers={"Content-Type": self.content_type})
         try:
@@ -59,7 +61,8 @@ class Streaming:
         return response
 
 
-def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
+@asynccontextmanager
+async def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
     """Each back end is a URL, or its settings."""
     settings = Settings(
         server={"port": 0, "shutdown_timeout": 1, **(server or {})},
@@ -70,4 +73,5 @@ def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
         policy={"health_checks": False, **policy},
     )
     report = (outcomes if outcomes is not None else []).append
-    return serving(assemble(settings), open_upstreams(settings), report)
+    async with serving(assemble(settings), open_upstreams(settings), report) as running:
+        yield running.url

@@ -1,0 +1,115 @@
+"""What the formats' requests have in common: chats, prompts, prefills and grammars."""
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+from garblegate.detectors.api import PROMPT_END, both_ends
+from garblegate.wire.documents import (
+    Json,
+    items_in,
+    joined,
+    last_object_in,
+    object_in,
+    objects_in,
+    packed,
+    quoted,
+    texts_in,
+)
+from garblegate.wire.spans import LongArray, LongString
+
+# Runtimes read their own fields on any route, so these count in every format.
+GRAMMAR_FIELDS = (
+    *("grammar", "json_schema"),  # llama.cpp, llama-cpp-python, KoboldCpp
+    *("structured_outputs", "structural_tag"),  # vLLM
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),  # older vLLM
+    *("regex", "ebnf"),  # SGLang
+    *("regex_pattern", "grammar_string"),  # TabbyAPI
+    "format",  # Ollama
+    "output_format",  # Anthropic's first spelling
+)
+
+
+def asks_for_grammar(request: Json) -> bool:
+    """A tool call that is forced is one too."""
+    if any(request.get(field) not in (None, "") for field in GRAMMAR_FIELDS):  # even `{}` is a schema
+        return True
+    shapes = [object_in(request.get(parent)).get("format") for parent in ("text", "output_config")]
+    if any(shape and object_in(shape).get("type") != "text" for shape in (request.get("response_format"), *shapes)):
+        return True
+    choice = request.get("tool_choice") or request.get("function_call")
+    kind = object_in(choice).get("type", choice)
+    return kind not in (None, "auto", "none")
+
+
+def prompt_of(*parts: Any) -> str:
+    """The text in these parts of a request, as much of it as detectors are shown."""
+    kept: list[str] = []
+    size = 0
+    for text in texts_in(list(parts)):
+        kept.append(text if isinstance(text, str) else text.ends(PROMPT_END))
+        size += len(kept[-1])
+        if size > 4 * PROMPT_END:
+            kept, size = [both_ends("\n".join(kept))], 2 * PROMPT_END
+    return both_ends("\n".join(kept))
+
+
+def ends_with(prompt: Any, text: str) -> bool:
+    ending = prompt.ends(len(text)) if isinstance(prompt, LongString) else str(prompt)
+    return ending.endswith(text)
+
+
+def said_to_model(messages: Any) -> Iterator[Json]:
+    """A chat without the model's own turns."""
+    return (message for message in objects_in(messages) if role_of(message) != "assistant")
+
+
+def role_of(message: Json) -> str:
+    """A tool's result has the role `tool`, whatever the format calls it, since it does not start a new turn."""
+    kinds = (str(part.get("type")) for part in chain([message], objects_in(message.get("content"))))
+    if any(kind.endswith(("tool_result", "_call_output")) for kind in kinds):
+        return "tool"
+    role = str(message.get("role", "assistant" if "type" in message else "user"))
+    return {"developer": "system", "function": "tool"}.get(role, role)
+
+
+def is_prefilled(messages: Any) -> bool:
+    return last_object_in(messages).get("role") == "assistant"
+
+
+def ends_in_tool_result(messages: Any) -> bool:
+    return role_of(last_object_in(messages)) == "tool"
+
+
+def count_prompts(prompt: Any) -> int:
+    """An array is several prompts, unless it has token numbers in it."""
+    if not isinstance(prompt, list | LongArray) or any(isinstance(part, int) for part in prompt):
+        return 1
+    return sum(1 for _ in prompt)
+
+
+def plain_turns(system: Any, messages: Any) -> Any:
+    """A chat as an array of plain roles and texts."""
+    opening = [{"role": "system", "content": system}] if system else []
+    spoken = (message for message in objects_in(messages) if message.get("type") != "reasoning")
+    return packed(map(_plain_turn, chain(opening, spoken)))
+
+
+def _plain_turn(message: Json) -> Json:
+    parts = chain([message], objects_in(message.get("content")))
+    calls = [quoted(part[key]) for part in parts for key in ("tool_calls", "input", "arguments") if part.get(key)]
+    return {"role": role_of(message), "content": joined([joined(texts_in(message), "\n"), *calls])}
+
+
+def prefill_chat(request: Json, text: str) -> Json:
+    messages = request["messages"]
+    earlier, begun = iter(items_in(messages)), ""
+    if is_prefilled(messages):
+        earlier = (message for message, _ in pairwise(earlier))
+        begun = joined(texts_in(last_object_in(messages)), "\n")
+    return {**request, "messages": packed(chain(earlier, [{"role": "assistant", "content": joined([begun, text])}]))}
+
+
+def prefill_prompt(request: Json, text: str) -> Json | None:
+    continuable = isinstance(request.get("prompt"), str | LongString) and not request.get("echo")
+    return {**request, "prompt": joined([request["prompt"], text])} if continuable else None
