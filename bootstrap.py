@@ -2,7 +2,7 @@
 
 python3 bootstrap.py demo    any garblegate command, with its options
 python3 bootstrap.py test    the tests, with pytest's options
-python3 bootstrap.py lint    ruff and mypy
+python3 bootstrap.py lint    ruff, mypy and the direction of imports
 """
 
 import hashlib
@@ -42,6 +42,7 @@ def main(command: str = "--help", *options: str) -> None:
         run("ruff", "check")
         run("ruff", "format", "--check")
         run("mypy")
+        sys.exit(subprocess.call([PYTHON.with_name("lint-imports")], cwd=ROOT))
     else:
         run("garblegate", command, *options, cwd=None)
 

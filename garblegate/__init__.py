@@ -1,15 +1,18 @@
-"""A good answer, or an error that names the cause."""
+"""A good answer, or an error that names the cause.
+
+This module has the public names. `docs/architecture.md` has the layers under it, and one request's way through them.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from garblegate.errors import ContextLengthExceeded, GarbledOutput, GarblegateError, SetupError
-from garblegate.guard.blocking import Guard
-from garblegate.guard.outcome import Outcome
+from garblegate.exchange.outcome import Outcome
+from garblegate.sdk.guard import Guard
 
 if TYPE_CHECKING:
-    from garblegate.inprocess.load import load
     from garblegate.sdk.iterators import guarded
+    from garblegate.sdk.load import load
     from garblegate.sdk.protect import protect
     from garblegate.sdk.transport import Transport
 
@@ -27,7 +30,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "load": "inprocess.load",
+    "load": "sdk.load",
     "guarded": "sdk.iterators",
     "protect": "sdk.protect",
     "Transport": "sdk.transport",

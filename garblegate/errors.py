@@ -1,9 +1,26 @@
 """Every error that garblegate raises or sends."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
-from garblegate.guard.evidence import Evidence
+Scores = tuple[int, dict[str, float]]
+"""The end of a block, and each detector's strength there."""
+
+
+@dataclass(slots=True)
+class Evidence:
+    """What a cut was based on, for an operator to look at."""
+
+    prompt: str
+    """Its end."""
+    text: str
+    """Its end too, from the character `start` on."""
+    start: int
+    released: int
+    finish: str | None
+    scores: list[Scores]
+    threshold: float
 
 
 class GarblegateError(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.errors import GarbledOutput
-from garblegate.guard.blocking import Guard
+from garblegate.sdk.guard import Guard
 
 __all__ = ["assert_cut", "assert_passes", "chunkings", "play"]
 

@@ -5,35 +5,33 @@ from pathlib import Path
 import pytest
 
 import garblegate
-from garblegate import config, detectors
+from garblegate import detectors
+from garblegate.backends.backend import Backend
 from garblegate.cli import app
-from garblegate.detectors.hooks import Hooks, plugins
-from garblegate.drivers.jobs import Jobs
-from garblegate.guard.backend import Backend
-from garblegate.guard.policy import Policy
+from garblegate.detectors.hooks import Hooks, installed_plugins
 from garblegate.proxy.metrics import Metrics
+from garblegate.settings import schema
+from garblegate.transports.jobs import JobPool
 
 ROOT = Path(__file__).parent.parent
 SOURCE = "\n".join(file.read_text("utf-8") for file in (ROOT / "garblegate").rglob("*.py"))
 PAGES = {file.name: file.read_text("utf-8") for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 
 NAMES = {
-    "configuration.md": [name for section in config.Section.__subclasses__() for name in section.model_fields],
+    "configuration.md": [name for section in schema.Section.__subclasses__() for name in section.model_fields],
     "plugins.md": [
         *(name for name in vars(Hooks) if name.startswith("garblegate_")),
         *(
             field.name
-            for kind in (detectors.Context, detectors.Text, detectors.Finding, detectors.Job)
+            for kind in (detectors.Context, detectors.Text, detectors.Finding, detectors.Job, detectors.Preflight)
             for field in fields(kind)
         ),
     ],
-    "operations.md": re.findall(
-        r"# TYPE (\w+?)(?<!_created) ", Metrics(Policy([Backend("b")], None), Jobs()).render().decode()
-    ),
-    "errors.md": re.findall(r'(?:Finding|Tally|InvalidRequest|__init__)\(\s*"(\w+)",', SOURCE),
+    "operations.md": re.findall(r"# TYPE (\w+?)(?<!_created) ", Metrics([Backend("b")], JobPool()).render().decode()),
+    "errors.md": re.findall(r'(?:Finding|RunningSum|InvalidRequest|__init__)\(\s*"(\w+)",', SOURCE),
     "recovery.md": [field.name for field in fields(garblegate.Outcome)],
     "python.md": garblegate.__all__,
-    "detectors.md": list(plugins()[1]),
+    "detectors.md": list(installed_plugins()[1]),
     "README.md": [command.name or command.callback.__name__ for command in app.registered_commands],
 }
 

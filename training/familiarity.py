@@ -5,9 +5,9 @@ import torch
 from torch import nn
 from torch.nn.functional import dropout, embedding
 
+from garblegate.detectors.learned.familiarity import CIRCUMSTANCES, MEMBERS, circumstances
 from garblegate.detectors.learned.ngrams import CLASSES, FEATURES, LONGEST_BLOCK, Ngrams
-from garblegate.detectors.learned.reader import CIRCUMSTANCES, MEMBERS, circumstances
-from garblegate.guard.watch import blocks_of
+from garblegate.judge.blocks import blocks_of
 from training.network import Recurrent, Steps, fit, peaks
 
 SIGNS = 48
@@ -55,7 +55,7 @@ def label_at(row, end, finished):
 
 def steps_of(rows, lexicons):
     """Each row is read with a lexicon that has never seen its source, as a user's text will be."""
-    split = [blocks_of(row["text"]) for row in rows]
+    split = [list(blocks_of(row["text"])) for row in rows]
     count = sum(map(len, split))
     columns = {
         "features": np.zeros((count, LONGEST_BLOCK, FEATURES), np.float16),

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from garblegate.models.convert import write_gguf
-from garblegate.models.faults import FAULTS, count_layers
-from garblegate.models.openvino import import_genai
-from garblegate.models.store import locate
+from garblegate.engines.models.convert import write_gguf
+from garblegate.engines.models.faults import FAULTS, count_layers
+from garblegate.engines.models.openvino import import_genai
+from garblegate.engines.models.store import locate
 
 # Each model, with how many rows it makes of each fault, and the share of its prompts that are not in English.
 MODELS = {

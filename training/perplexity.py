@@ -6,10 +6,10 @@ import shelve
 import numpy as np
 import torch
 
-from garblegate.detectors.learned.listener import INPUTS, inputs_of
-from garblegate.detectors.learned.reader import Reader
-from garblegate.guard.watch import blocks_of
-from garblegate.reference import Reference
+from garblegate.detectors.learned.familiarity import FamiliarityNetworks
+from garblegate.detectors.learned.perplexity import INPUTS, inputs_of
+from garblegate.engines.reference import Reference
+from garblegate.judge.blocks import blocks_of
 from training.network import Recurrent, Steps, fit
 
 PASSAGE_BYTES = 176
@@ -26,7 +26,7 @@ def _is_latin(row):
 
 def _most_suspect(row):
     """How suspect the familiarity network finds a row at most, and where."""
-    reader, end, strengths = Reader(), 0, []
+    reader, end, strengths = FamiliarityNetworks(), 0, []
     for block in blocks_of(row["text"][:3000]):
         end += len(block)
         strengths.append((reader.read(block, None)[0], end))

@@ -1,8 +1,8 @@
 """llama-cpp-python's server."""
 
+from garblegate.adapters.client import BackendClient
 from garblegate.adapters.runtime import Runtime, Window, is_owned_by
-from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps, at_once
+from garblegate.steps import Steps, at_once
 from garblegate.wire import CHAT, COMPLETIONS
 from garblegate.wire.documents import Json
 
@@ -14,8 +14,8 @@ class LlamaCppServer(Runtime):
     ignores = ("n",)
     knows_max_completion_tokens = False
 
-    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+    def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "me"))
 
-    def window(self, link: Link, model: str) -> Steps[Window]:
+    def window(self, client: BackendClient, model: str) -> Steps[Window]:
         return at_once(Window())

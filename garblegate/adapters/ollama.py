@@ -6,11 +6,10 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from garblegate.adapters.runtime import NO_PREFILL, UNLOAD_SECONDS, Runtime, Window, size_in
+from garblegate.adapters.client import BackendClient
+from garblegate.adapters.runtime import NO_PREFILL, UNLOAD_SECONDS, Repair, Runtime, Window, size_in
 from garblegate.errors import ContextLengthExceeded, Unfaithful
-from garblegate.guard.health import Repair
-from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps, computed
+from garblegate.steps import Steps, computed
 from garblegate.wire import OLLAMA_CHAT, OLLAMA_GENERATE
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, has_spans, object_in, objects_in, packed, text_of
@@ -19,7 +18,9 @@ from garblegate.wire.translation import LOAD_OPTIONS
 
 PARAMETER = re.compile(r"^(\w+)\s+(\d+)$", re.MULTILINE)  # of a Modelfile, as `/api/show` lists them
 NATIVE = (OLLAMA_CHAT, OLLAMA_GENERATE)
-SMALLEST_LIKELY_WINDOW = 512
+SHOW_SECONDS = 10  # `/api/show` reads the model file, which may be on a slow disk
+UNLOAD_LOOKS = 5  # a second apart. An idle model unloads within one
+SMALLEST_LIKELY_WINDOW = 512  # of a model that is not loaded yet
 # The window that another client's `num_ctx` loaded says nothing of the default, and this is the smallest default.
 SMALLEST_DEFAULT_WINDOW = 4096
 
@@ -35,30 +36,30 @@ class Ollama(Runtime):
     knows_max_completion_tokens = False
     shifts = True
 
-    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
-        return "version" in (yield from link.get("/api/version"))
+    def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
+        return "version" in (yield from client.get("/api/version"))
 
     def key_of(self, model: str) -> str:
         return model.lower().removesuffix(":latest")
 
-    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
         """It is up to the model's template, and many close the turn."""
         if wire.is_chat or wire is OLLAMA_GENERATE:
             path, native = yield from _as_native(wire, document)
-            reply = yield from link.post(path, {**native, "_debug_render_only": True})
+            reply = yield from client.post(path, {**native, "_debug_render_only": True})
             if ends_with(object_in(reply.json.get("_debug_info")).get("rendered_template"), text):
                 return document
         raise Unfaithful(NO_PREFILL)
 
-    def window(self, link: Link, model: str) -> Steps[Window]:
-        shown = (yield from link.post("/api/show", {"model": model}, timeout=10)).json
+    def window(self, client: BackendClient, model: str) -> Steps[Window]:
+        shown = (yield from client.post("/api/show", {"model": model}, timeout=SHOW_SECONDS)).json
         about = object_in(shown.get("model_info"))
         trained = size_in(about, f"{about.get('general.architecture')}.context_length")
         parameters = dict(PARAMETER.findall(text_of(shown.get("parameters"))))
         answer_limit = int(parameters.get("num_predict", 0)) or None
         if "num_ctx" in parameters:
             return Window(int(parameters["num_ctx"]), trained, answer_limit=answer_limit)
-        running = {self.key_of(name): options for name, options in (yield from self.loaded_models(link)).items()}
+        running = {self.key_of(name): options for name, options in (yield from self.loaded_models(client)).items()}
         loaded = object_in(running.get(self.key_of(model), {}).get("options")).get("num_ctx")
         smallest = SMALLEST_DEFAULT_WINDOW if loaded else SMALLEST_LIKELY_WINDOW
         return Window(loaded, trained, smallest, certain=False, answer_limit=answer_limit)
@@ -67,24 +68,24 @@ class Ollama(Runtime):
         asked = size_in(wire.sampling(document), "num_ctx") if wire in NATIVE else None
         return replace(window, loaded=asked, may_be_as_small_as=math.inf, certain=True) if asked else window
 
-    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+    def count(self, client: BackendClient, wire: Format, document: Json) -> Steps[float | None]:
         """It has no route for this, so it is asked for one token. The prompt is then in its cache."""
         path, native = yield from _as_native(wire, document)
-        reply = yield from link.post(path, native | {"truncate": False})
+        reply = yield from client.post(path, native | {"truncate": False})
         return math.inf if ContextLengthExceeded.read(reply.json) else size_in(reply.json, "prompt_eval_count")
 
     def is_asked_to_truncate(self, document: Json) -> bool:
         return document.get("truncate") is True or super().is_asked_to_truncate(document)
 
-    def fits_without_old_turns(self, link: Link, wire: Format, document: Json) -> Steps[bool]:
+    def fits_without_old_turns(self, client: BackendClient, wire: Format, document: Json) -> Steps[bool]:
         _, native = yield from _as_native(wire, document)
         needed = yield from computed(lambda: _without_old_turns(native.get("messages")), has_spans(native))
         if needed is None or document.get("truncate") is False:
             return False
-        return (yield from self.count(link, OLLAMA_CHAT, {**native, "messages": needed})) != math.inf
+        return (yield from self.count(client, OLLAMA_CHAT, {**native, "messages": needed})) != math.inf
 
-    def loaded_models(self, link: Link) -> Steps[dict[str, Json]]:
-        models = objects_in((yield from link.get("/api/ps")).get("models"))
+    def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json]]:
+        models = objects_in((yield from client.get("/api/ps")).get("models"))
         sizes = {model["name"]: size_in(model, "context_length") for model in models}
         return {name: {"options": {"num_ctx": size}} if size else {} for name, size in sizes.items()}
 
@@ -98,17 +99,17 @@ class Ollama(Runtime):
     def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
         return OLLAMA_GENERATE, {"model": model, "prompt": text, "raw": True, **load_options}
 
-    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+    def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
         """Its other routes take no options. They leave a model on the CPU once it is loaded there."""
-        return wire.with_sampling(document, {"num_gpu": 0}) if remedy == "cpu" and wire in NATIVE else document
+        return wire.with_sampling(document, {"num_gpu": 0}) if repair == "cpu" and wire in NATIVE else document
 
-    def reload(self, link: Link, model: str) -> Steps[bool]:
+    def reload(self, client: BackendClient, model: str, streams: int) -> Steps[bool]:
         """It unloads when the model's streams have ended. Until then, a new request would only keep it loaded."""
-        yield from link.post("/api/generate", {"model": model, "keep_alive": 0, "stream": False}, UNLOAD_SECONDS)
-        for _ in range(5):
-            if self.key_of(model) not in map(self.key_of, (yield from self.loaded_models(link))):
+        yield from client.post("/api/generate", {"model": model, "keep_alive": 0, "stream": False}, UNLOAD_SECONDS)
+        for _ in range(UNLOAD_LOOKS):
+            if self.key_of(model) not in map(self.key_of, (yield from self.loaded_models(client))):
                 return True
-            yield from link.pause()
+            yield from client.pause()
         return False
 
 

@@ -1,17 +1,18 @@
-"""What garblegate knows of a kind of runtime. No I/O: methods that need to ask it do so through a `Link`."""
+"""What garblegate knows of a kind of runtime. No I/O: methods that need to ask it do so through a `BackendClient`."""
 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from garblegate.adapters.client import BackendClient
 from garblegate.errors import Unfaithful
-from garblegate.guard.health import Repair
-from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps, at_once, computed
+from garblegate.steps import Steps, at_once, computed
 from garblegate.wire import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, has_spans, objects_in
+
+Repair = Literal["cache", "reload", "cpu"]
 
 # Fields beyond OpenAI's that change the answer. Other servers take them without a word, and ignore them.
 EXTENSIONS = frozenset(
@@ -57,7 +58,12 @@ class Runtime:
     shifts = False
     """When the window is full it drops the start and goes on, where others stop."""
 
-    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+    @property
+    def is_known(self) -> bool:
+        """If not, its defaults are only the specification's, and may not be its own."""
+        return self.name != Runtime.name
+
+    def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         """Whether the back end is this runtime. `listing` is its reply to `/v1/models`."""
         return at_once(False)
 
@@ -89,7 +95,7 @@ class Runtime:
             limited["max_tokens"] = tokens
         return limited
 
-    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
         """`document` ends in `text`. Raises `Unfaithful` unless the model will carry on from exactly there."""
         if wire.is_chat:
             raise Unfaithful(NO_PREFILL)
@@ -97,37 +103,37 @@ class Runtime:
 
     # The window.
 
-    def window(self, link: Link, model: str) -> Steps[Window]:
-        listed = find_model((yield from link.get("/v1/models")), model)
+    def window(self, client: BackendClient, model: str) -> Steps[Window]:
+        listed = find_model((yield from client.get("/v1/models")), model)
         return Window(loaded=size_in(listed, "max_model_len") or size_in(listed, "context_length"))
 
     def window_for(self, wire: Format, document: Json, window: Window) -> Window:
         """For a runtime that lets each request choose."""
         return window
 
-    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
+    def count(self, client: BackendClient, wire: Format, document: Json) -> Steps[float | None]:
         """The prompt's tokens, never too many: None if unknown, and infinite if only known not to fit."""
         return at_once(None)
 
-    def count_text(self, link: Link, model: str, text: str, load_options: Json) -> Steps[int | None]:
+    def count_text(self, client: BackendClient, model: str, text: str, load_options: Json) -> Steps[int | None]:
         """The tokens in a text by itself, with no template. None if unknown."""
-        tokens = yield from self.count(link, *self.raw_request(model, text, load_options))
+        tokens = yield from self.count(client, *self.raw_request(model, text, load_options))
         return int(tokens) if tokens and tokens < math.inf else None
 
     def is_asked_to_truncate(self, document: Json) -> bool:
         return document.get("truncation") == "auto"
 
-    def fits_without_old_turns(self, link: Link, wire: Format, document: Json) -> Steps[bool]:
+    def fits_without_old_turns(self, client: BackendClient, wire: Format, document: Json) -> Steps[bool]:
         """Whether it will make room by dropping whole earlier turns, and nothing else."""
         return at_once(False)
 
     # Health.
 
-    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
+    def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
         """Each with the load options that keep it as it is. None if the runtime does not say."""
         return at_once(None)
 
-    def progress(self, link: Link, model: str) -> Steps[dict[int, int]]:
+    def progress(self, client: BackendClient, model: str) -> Steps[dict[int, int]]:
         """The tokens so far of each generation under way, by its number. Empty if the runtime does not say."""
         return at_once({})
 
@@ -140,24 +146,13 @@ class Runtime:
     def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
         return COMPLETIONS, {"model": model, "prompt": text}
 
-    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
+    def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
+        """The request, changed as that repair needs on this runtime."""
         return document
 
-    def reload(self, link: Link, model: str) -> Steps[bool]:
-        """Has the model loaded anew by its next request, without ending anyone's stream. Returns whether it could."""
+    def reload(self, client: BackendClient, model: str, streams: int) -> Steps[bool]:
+        """Has the model loaded anew, without ending any of its `streams`. Returns whether it could."""
         return at_once(False)
-
-
-class InProcess(Runtime):
-    """A model behind `Embedded`, which refuses what it cannot do and keeps to its window by itself."""
-
-    name = "embedded"
-    formats = (CHAT,)
-    streams_like_whole = True
-    extensions = frozenset(
-        {"top_k", "min_p", "typical_p", "repeat_penalty", "repetition_penalty", "grammar", "json_schema", "n_predict"}
-    )
-    serves_in_parallel = True  # requests wait their turn
 
 
 def turns_of(wire: Format, document: Json) -> Steps[Any]:

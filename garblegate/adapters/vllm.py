@@ -2,16 +2,15 @@
 
 import secrets
 
+from garblegate.adapters.client import BackendClient
 from garblegate.adapters.llama_server import VLLM_ONLY
-from garblegate.adapters.runtime import Runtime, is_owned_by, size_in, turns_of
-from garblegate.guard.health import Repair
-from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps, at_once
+from garblegate.adapters.runtime import Repair, Runtime, is_owned_by, size_in, turns_of
+from garblegate.steps import Steps, at_once
 from garblegate.wire import CHAT
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, objects_in
 
-TOKENIZED = ("model", "prompt", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
+TOKENIZED = ("model", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
 
 
 class Vllm(Runtime):
@@ -20,25 +19,26 @@ class Vllm(Runtime):
     repairs: tuple[Repair, ...] = ("cache",)
     serves_in_parallel = True
 
-    def is_behind(self, link: Link, listing: Json) -> Steps[bool]:
+    def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "vllm"))
 
-    def confirm_prefill(self, link: Link, wire: Format, document: Json, text: str) -> Steps[Json]:
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
         if wire is CHAT and text == text.rstrip():  # a template may trim the end, and the model would write it again
             return at_once({**document, "continue_final_message": True, "add_generation_prompt": False})
-        return super().confirm_prefill(link, wire, document, text)
+        return super().confirm_prefill(client, wire, document, text)
 
-    def count(self, link: Link, wire: Format, document: Json) -> Steps[float | None]:
-        request = {key: document[key] for key in (TOKENIZED if wire is CHAT else TOKENIZED[:2]) if key in document}
+    def count(self, client: BackendClient, wire: Format, document: Json) -> Steps[float | None]:
+        fields = TOKENIZED if wire is CHAT else ("model", "prompt")
+        request = {key: document[key] for key in fields if key in document}
         if wire.is_chat:
             request["messages"] = document.get("messages") if wire is CHAT else (yield from turns_of(wire, document))
-        return size_in((yield from link.post("/tokenize", request)).json, "count")
+        return size_in((yield from client.post("/tokenize", request)).json, "count")
 
     def is_asked_to_truncate(self, document: Json) -> bool:
         return bool(document.get("truncate_prompt_tokens")) or super().is_asked_to_truncate(document)
 
-    def loaded_models(self, link: Link) -> Steps[dict[str, Json] | None]:
-        return {model["id"]: {} for model in objects_in((yield from link.get("/v1/models")).get("data"))} or None
+    def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
+        return {model["id"]: {} for model in objects_in((yield from client.get("/v1/models")).get("data"))} or None
 
-    def remedied(self, wire: Format, document: Json, remedy: Repair) -> Json:
-        return {**document, "cache_salt": secrets.token_hex(16)} if remedy == "cache" else document
+    def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
+        return {**document, "cache_salt": secrets.token_hex(16)} if repair == "cache" else document

@@ -1,4 +1,7 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""The command line: the options are here, and each command's work is in a file of its name.
+
+A command imports what it needs when it runs, so that `--help` is instant.
+"""
 
 import re
 import sys
@@ -7,9 +10,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from garblegate.config import BackendSettings, Settings, load_settings
 from garblegate.errors import GarblegateError, SetupError
 from garblegate.proxy.logs import configure_logging
+from garblegate.settings.file import load_settings
+from garblegate.settings.schema import BackendSettings, Settings
 
 app = typer.Typer(
     help="A good answer from your local LLM runtime, or an error that names the cause.",

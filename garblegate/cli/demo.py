@@ -8,17 +8,18 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from garblegate.adapters.hosting import embed
-from garblegate.adapters.remote import Remote
-from garblegate.assembly import assemble
 from garblegate.cli.terminal import printable
-from garblegate.config import BackendSettings, load_settings
-from garblegate.drivers.upstream import Call, Upstream
+from garblegate.engines.models.faults import FAULTS
+from garblegate.engines.models.store import DEFAULT_MODEL
 from garblegate.errors import SetupError, UpstreamUnavailable
-from garblegate.guard.outcome import Outcome
-from garblegate.models.faults import FAULTS
-from garblegate.models.store import DEFAULT_MODEL
+from garblegate.exchange.outcome import Outcome
 from garblegate.proxy.server import serving
+from garblegate.settings.assembly import assemble
+from garblegate.settings.file import load_settings
+from garblegate.settings.schema import BackendSettings
+from garblegate.settings.upstreams import embed
+from garblegate.transports.aiohttp_upstream import AiohttpUpstream
+from garblegate.transports.upstream import Call, Upstream
 from garblegate.wire import CHAT
 from garblegate.wire.documents import dump
 from garblegate.wire.framing import Splitter
@@ -52,7 +53,7 @@ async def _compare(prompt: str, corrupt: Upstream, healthy: Upstream, direct: Co
     plain = {"server.port": 0, "detectors.reference": False, "policy.health_checks": False, "backends": named}
     async with serving(assemble(load_settings(None, plain)), [corrupt, healthy], outcome.set_result) as server:
         await _ask(corrupt, prompt, direct)
-        proxy = Remote(server.url)
+        proxy = AiohttpUpstream(server.url)
         try:
             await _ask(proxy, prompt, guarded)
         finally:
@@ -69,7 +70,7 @@ async def _ask(server: Upstream, prompt: str, column: Column) -> None:
     try:
         while data := await reply.read():
             for frame in map(CHAT.decode, splitter.feed(data)):
-                column.text += "".join(text for _, text in frame.texts)
+                column.text += frame.text()
     except UpstreamUnavailable as error:
         column.status += f", then it {error}"
     finally:

@@ -7,24 +7,24 @@ from typing import Any
 
 from rich.console import Console
 
-from garblegate.adapters.hosting import open_upstreams
-from garblegate.adapters.recognition import recognise
 from garblegate.adapters.runtime import Window
-from garblegate.assembly import assemble
+from garblegate.backends.probe import Probe
+from garblegate.backends.recognition import recognise
 from garblegate.cli.terminal import printable
-from garblegate.config import Settings
 from garblegate.doctor import causes
 from garblegate.doctor.examination import Examination, Result
 from garblegate.doctor.recall import Recall, search
-from garblegate.drivers.asynchronous import Driver
-from garblegate.drivers.jobs import Jobs
 from garblegate.errors import SetupError, UpstreamUnavailable
-from garblegate.guard.examiner import Examiner
-from garblegate.guard.headers import for_backend
-from garblegate.guard.link import Link
-from garblegate.guard.messages import Steps
+from garblegate.settings.assembly import assemble
+from garblegate.settings.schema import Settings
+from garblegate.settings.upstreams import open_upstreams
+from garblegate.steps import Steps
+from garblegate.transports.asynchronous import AsyncDriver
+from garblegate.transports.jobs import JobPool
 
 LONGEST_UNKNOWN_WINDOW = 32768
+BEYOND_WINDOW = 1.25  # to see what the runtime does with a prompt that is too long
+BAR_WIDTH = 48
 MARKS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
 BARS = {"recalled": "green", "lost": "red", "refused": "dim"}
 
@@ -57,9 +57,9 @@ def run(settings: Settings, model: str | None, context: bool, as_json: bool) -> 
 class _Doctor:
     def __init__(self, settings: Settings, console: Console) -> None:
         self._assembly = assemble(settings)
-        (self._backend,), (self._upstream,) = self._assembly.policy.backends, open_upstreams(settings)
+        (self._backend,), (self._upstream,) = self._assembly.backends, open_upstreams(settings)
         self._console = console
-        self._jobs = Jobs()
+        self._jobs = JobPool()
         self._report = Report()
 
     async def examine(self, model: str | None, context: bool) -> Report:
@@ -67,11 +67,11 @@ class _Doctor:
             with self._console.status("Examining"):
                 if self._assembly.reference:
                     self._assembly.reference.load()
-                examiner, window = await self._introduce(model)
-                async for result in Examination(examiner, self._run).results():
+                probe, window = await self._introduce(model)
+                async for result in Examination(probe, self._run).results():
                     self._record(result)
                 if context and self._report.results[0].verdict != "failed":
-                    await self._measure_recall(examiner, window)
+                    await self._measure_recall(probe, window)
         except UpstreamUnavailable as failure:
             self._record(Result("Connection", "failed", f"{self._backend.name} {failure}", causes.NO_ANSWER))
         finally:
@@ -79,41 +79,43 @@ class _Doctor:
         return self._report
 
     async def _run(self, steps: Steps[Any]) -> Any:
-        return await Driver(steps, {self._backend.name: self._upstream}, self._jobs).complete()
+        return await AsyncDriver(steps, {self._backend.name: self._upstream}, self._jobs).complete()
 
-    async def _introduce(self, model: str | None) -> tuple[Examiner, Window]:
+    async def _introduce(self, model: str | None) -> tuple[Probe, Window]:
         policy, report = self._assembly.policy, self._report
-        link = Link(self._backend, for_backend([], self._backend, policy))
-        runtime = await self._run(recognise(link))
-        loaded = await self._run(runtime.loaded_models(link)) or {}
-        offered = list(loaded) or [one.get("id") for one in (await self._run(link.get("/v1/models"))).get("data") or ()]
+        client = self._backend.client()
+        runtime = await self._run(recognise(self._backend, client))
+        loaded = await self._run(runtime.loaded_models(client)) or {}
+        offered = list(loaded) or [
+            one.get("id") for one in (await self._run(client.get("/v1/models"))).get("data") or ()
+        ]
         if model is None and len(offered) > 1:
             raise SetupError(f"Say which model to examine, with --name. There are {printable(', '.join(offered))}.")
         model = model or (offered[0] if offered else "default")
         options: dict[str, Any] = next(
             (kept for name, kept in loaded.items() if runtime.key_of(name) == runtime.key_of(model)), {}
         )
-        window: Window = await self._run(runtime.window(link, model))
+        window: Window = await self._run(runtime.window(client, model))
         report.runtime, report.model = runtime.name, model
         report.window = {"loaded": window.loaded, "trained": window.trained}
         sizes = "".join(f", {size:,} tokens {kind}" for kind, size in report.window.items() if size)
         self._console.print(printable(f"{self._backend.name}: {runtime.name}, {model}{sizes}\n"), style="bold")
-        return Examiner(link, runtime, policy.panel, model, options), window
+        return Probe(client, runtime, policy.plugins, model, options), window
 
     def _record(self, result: Result) -> None:
         self._report.results.append(result)
         self._console.print(f"{result.verdict:8}", style=MARKS[result.verdict], end="")
-        self._console.print(printable(f"{result.test}{': ' * bool(result.detail)}{result.detail}"))
+        self._console.print(printable(f"{result.test}: {result.detail}" if result.detail else result.test))
 
-    async def _measure_recall(self, examiner: Examiner, window: Window) -> None:
-        longest = round(1.25 * (window.loaded or window.trained or LONGEST_UNKNOWN_WINDOW))
-        async for recall in search(examiner, self._run, longest):
+    async def _measure_recall(self, probe: Probe, window: Window) -> None:
+        longest = round(BEYOND_WINDOW * (window.loaded or window.trained or LONGEST_UNKNOWN_WINDOW))
+        async for recall in search(probe, self._run, longest):
             self._console.print(f"        about {recall.tokens:,} tokens: {recall.outcome}", style="dim")
             self._report.recall.append(recall)
         recalls = self._report.recall = sorted(self._report.recall, key=lambda recall: recall.size)
         self._console.print()
         for recall in recalls:
-            bar = "█" * max(1, 48 * recall.size // recalls[-1].size)
+            bar = "█" * max(1, BAR_WIDTH * recall.size // recalls[-1].size)
             self._console.print(f"{recall.tokens:>7,} {bar} {recall.outcome}", style=BARS[recall.outcome])
         self._console.print()
         kept = max((recall.tokens for recall in recalls if recall.outcome == "recalled"), default=0)

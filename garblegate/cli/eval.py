@@ -13,15 +13,15 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from garblegate import Guard
-from garblegate.assembly import panel_of
 from garblegate.cli.terminal import printable
-from garblegate.config import DetectorSettings
+from garblegate.engines.reference import EngineName
 from garblegate.errors import SetupError
 from garblegate.evaluation.figures import Figures, summarise
 from garblegate.evaluation.replay import MeteredReference, Replay, replay
 from garblegate.evaluation.rows import Row, read_rows
-from garblegate.reference import EngineName
+from garblegate.sdk.guard import Guard
+from garblegate.settings.detectors import plugins_of
+from garblegate.settings.schema import DetectorSettings
 
 MISSES_SHOWN = 40
 
@@ -69,7 +69,7 @@ def _load(model: str, engine: EngineName) -> MeteredReference:
 
 def _play(settings: DetectorSettings, row: Row) -> Replay:
     reference = _load(settings.reference_model, settings.engine) if settings.reference else None
-    result = replay(row, Guard(row.prompt, detectors=panel_of(settings, reference)))
+    result = replay(row, Guard(row.prompt, detectors=plugins_of(settings, reference)))
     if reference:
         result.scored, reference.read = reference.read, 0
     return result

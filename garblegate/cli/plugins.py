@@ -4,12 +4,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from garblegate.detectors.hooks import plugins
+from garblegate.detectors.hooks import installed_plugins
 
 
 def run() -> bool:
     """Returns whether all of them loaded."""
-    manager, installed = plugins()
+    manager, installed = installed_plugins()
     table = Table("Plugin", "From", "Adds", box=box.SIMPLE_HEAD)
     for name, plugin in installed.items():
         package = f"{plugin.entry.dist.name} {plugin.entry.dist.version}" if plugin.entry.dist else ""

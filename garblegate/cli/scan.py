@@ -7,11 +7,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from garblegate import GarbledOutput, Guard
-from garblegate.assembly import panel_of, reference_of
 from garblegate.cli.terminal import printable
-from garblegate.config import DetectorSettings
-from garblegate.errors import SetupError
+from garblegate.errors import GarbledOutput, SetupError
+from garblegate.sdk.guard import Guard
+from garblegate.settings.detectors import plugins_of, reference_of
+from garblegate.settings.schema import DetectorSettings
 
 SHOWN = 240
 
@@ -19,7 +19,7 @@ SHOWN = 240
 def run(file: str, prompt: str, finish: str, settings: DetectorSettings, as_json: bool) -> bool:
     """Returns whether the text is healthy."""
     text = _read(file)
-    guard = Guard(prompt, detectors=panel_of(settings, reference_of(settings)))
+    guard = Guard(prompt, detectors=plugins_of(settings, reference_of(settings)))
     try:
         guard.feed(text)
         guard.finish(finish)
@@ -48,6 +48,9 @@ def _show(text: str, cut: GarbledOutput) -> None:
     console = Console(markup=False, highlight=False)
     console.print(f"Garbage from line {line}, column {column}: {cut.code}, found by {cut.detector}.", style="bold")
     console.print(f"{cut.message}\n")
-    good = "…" * (len(before) > SHOWN) + printable(before[-SHOWN:])
-    bad = printable(after[:SHOWN]) + "…" * (len(after) > SHOWN)
+    good, bad = printable(before[-SHOWN:]), printable(after[:SHOWN])
+    if len(before) > SHOWN:
+        good = "…" + good
+    if len(after) > SHOWN:
+        bad += "…"
     console.print(Text.assemble(good, ("▶", "bold red"), (bad, "red")))

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 
-from garblegate.adapters.hosting import open_upstreams
-from garblegate.assembly import Assembly, assemble
-from garblegate.config import Settings
 from garblegate.detectors.hooks import plugin_name
-from garblegate.drivers.upstream import Upstream
 from garblegate.errors import GarblegateError
 from garblegate.proxy.access import is_loopback
 from garblegate.proxy.logs import configure_logging
 from garblegate.proxy.server import Server, serving
+from garblegate.settings.assembly import Assembly, assemble
+from garblegate.settings.schema import Settings
+from garblegate.settings.upstreams import open_upstreams
+from garblegate.transports.upstream import Upstream
 
 log = logging.getLogger(__name__)
 
@@ -76,11 +76,11 @@ def _begin(assembly: Assembly, url: str) -> None:
 def _summarise(assembly: Assembly, url: str) -> None:
     policy, server = assembly.policy, assembly.settings.server
     log.info("garblegate %s is listening on %s, in %s mode", version("garblegate"), url, policy.mode)
-    log.info("Back ends: %s", ", then ".join(backend.name for backend in policy.backends))
-    log.info("Detectors: %s", ", ".join(map(plugin_name, policy.panel.factories)) or "none")
+    log.info("Back ends: %s", ", then ".join(backend.name for backend in assembly.backends))
+    log.info("Detectors: %s", ", ".join(map(plugin_name, policy.plugins.detectors)) or "none")
     locked = not is_loopback(server.host) and server.token is None
-    log.info("Dashboard: %s/garblegate/%s", url, " (closed until a token is set in [server])" * locked)
-    if not is_loopback(server.host) and not server.client_keys and any(one.credentials for one in policy.backends):
+    log.info("Dashboard: %s/garblegate/%s", url, " (closed until a token is set in [server])" if locked else "")
+    if not is_loopback(server.host) and not server.client_keys and any(one.credentials for one in assembly.backends):
         log.warning("Off loopback, no back end's api_key is used until client_keys is set in [server]")
 
 

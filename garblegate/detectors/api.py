@@ -88,3 +88,10 @@ class Detector(Protocol):
     def name(self) -> str: ...
 
     def read(self, text: Text) -> Finding | Job | None: ...
+
+
+class Scorer(Protocol):
+    """The reference model, as a detector sees it. It is slow, so call it only in a `Job`."""
+
+    def score(self, passage: str, whole: bool) -> Any:
+        """An array with a row for each token but the first, or None while the model is not there."""

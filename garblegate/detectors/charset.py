@@ -7,7 +7,7 @@ import regex
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
-from garblegate.detectors.tally import Tally
+from garblegate.detectors.running_sum import RunningSum
 
 # Tab, line ends and the escape that starts a terminal colour are text.
 BROKEN = regex.compile(r"[\ufffd\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]|\x1b(?![\[\]]|$)")
@@ -28,10 +28,10 @@ class Charset:
     def __init__(self, context: Context) -> None:
         self._asked = Asked.of(context.prompt)
         self._suspicious = False
-        self._broken = Tally("invalid_characters", "holds replacement or control characters")
-        self._mixed = Tally("script_mixing", "mixes unrelated scripts")
-        self._blank = Tally("whitespace_flood", "is a flood of white space")
-        self._symbols = Tally("symbol_flood", "is a flood of symbols")
+        self._broken = RunningSum("invalid_characters", "holds replacement or control characters")
+        self._mixed = RunningSum("script_mixing", "mixes unrelated scripts")
+        self._blank = RunningSum("whitespace_flood", "is a flood of white space")
+        self._symbols = RunningSum("symbol_flood", "is a flood of symbols")
 
     def read(self, text: Text) -> Finding | None:
         block, size = text.block, len(text.block)

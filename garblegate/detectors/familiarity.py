@@ -2,7 +2,7 @@
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
-from garblegate.detectors.learned.reader import Reader
+from garblegate.detectors.learned.familiarity import FamiliarityNetworks
 from garblegate.detectors.names import ends_near_a_name
 
 # A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
@@ -16,7 +16,7 @@ class Familiarity:
 
     def __init__(self, context: Context) -> None:
         self._asked = Asked.of(context.prompt)
-        self._reader = Reader()
+        self._reader = FamiliarityNetworks()
         self._onset = 0
         self._strength = 0.0
 

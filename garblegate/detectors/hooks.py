@@ -8,21 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from garblegate.detectors.api import Context, Detector
+from garblegate.detectors.api import Context, Detector, Scorer
+from garblegate.detectors.preflight import Preflight
 from garblegate.errors import SetupError
-from garblegate.reference import Reference
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
-
-    from garblegate.guard.dispatch import Dispatch
 
 log = logging.getLogger(__name__)
 hookspec = pluggy.HookspecMarker("garblegate")
 hookimpl = pluggy.HookimplMarker("garblegate")
 
 DetectorFactory = Callable[[Context], Detector]
-PreflightCheck = Callable[["Dispatch"], Generator[Any, Any, None] | None]
+PreflightCheck = Callable[[Preflight], Generator[Any, Any, None] | None]
 Options = Mapping[str, Any]
 
 
@@ -30,7 +28,7 @@ class Hooks:
     """An implementation takes only the arguments that it needs. `options` is its own table in the settings."""
 
     @hookspec
-    def garblegate_detector(self, options: Options, reference: Reference | None) -> DetectorFactory | None:
+    def garblegate_detector(self, options: Options, reference: Scorer | None) -> DetectorFactory | None:
         """Return what makes a detector, usually its class. That is called once for each text that is watched."""
 
     @hookspec
@@ -42,10 +40,10 @@ class Hooks:
 
 
 @dataclass(frozen=True, slots=True)
-class Panel:
-    """The detectors that judge every text, how ready they are to cut, and the checks that come before."""
+class Plugins:
+    """What the plugins give: the detectors that judge every text, and the checks that come before a request."""
 
-    factories: Sequence[DetectorFactory]
+    detectors: Sequence[DetectorFactory]
     sensitivity: float = 1.0
     preflights: Sequence[PreflightCheck] = ()
     incomplete: bool = False
@@ -59,7 +57,7 @@ class Installed:
 
 
 @cache
-def plugins() -> tuple[pluggy.PluginManager, dict[str, Installed]]:
+def installed_plugins() -> tuple[pluggy.PluginManager, dict[str, Installed]]:
     from importlib.metadata import entry_points
 
     manager = pluggy.PluginManager("garblegate")
@@ -78,15 +76,15 @@ def plugins() -> tuple[pluggy.PluginManager, dict[str, Installed]]:
     return manager, dict(sorted(installed.items()))
 
 
-def load_panel(
-    reference: Reference | None = None,
+def load_plugins(
+    reference: Scorer | None = None,
     sensitivity: float = 1.0,
     options: Mapping[str, Options] | None = None,
     disable: Collection[str] = (),
-) -> Panel:
+) -> Plugins:
     if not 0 < sensitivity <= 10:
         raise SetupError(f"The sensitivity must be above 0 and at most 10, not {sensitivity}.")
-    manager, installed = plugins()
+    manager, installed = installed_plugins()
     failed = [name for name, plugin in installed.items() if plugin.error and name not in disable]
 
     def collect(hook: pluggy.HookCaller) -> list[Any]:
@@ -105,7 +103,7 @@ def load_panel(
         return [result for result in results if result is not None]
 
     detectors, preflights = collect(manager.hook.garblegate_detector), collect(manager.hook.garblegate_preflight)
-    return Panel(detectors, sensitivity, preflights, incomplete=bool(failed))
+    return Plugins(detectors, sensitivity, preflights, incomplete=bool(failed))
 
 
 def plugin_name(part: object) -> str:

@@ -4,7 +4,7 @@ import re
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
-from garblegate.detectors.tally import Tally
+from garblegate.detectors.running_sum import RunningSum
 
 # Only tokens that no model is meant to print: others, such as <think> or <|box_start|>, are part of good answers.
 LEAK = re.compile(
@@ -29,11 +29,11 @@ class Leak:
 
     def __init__(self, context: Context) -> None:
         self._asked = Asked.of(context.prompt)
-        self._tally = Tally("leaked_tokens", "holds the model's control tokens or byte marks")
+        self._sum = RunningSum("leaked_tokens", "holds the model's control tokens or byte marks")
 
     def read(self, text: Text) -> Finding | None:
         evidence = self._weigh(text) if CLUE.search(text.block) else 0
-        return self._tally.add(evidence or -FADE, text) if evidence or self._tally.strength else None
+        return self._sum.add(evidence or -FADE, text) if evidence or self._sum.strength else None
 
     def _weigh(self, text: Text) -> float:
         recent, start = text.recent, len(text.recent) - len(text.block)

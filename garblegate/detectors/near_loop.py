@@ -10,7 +10,7 @@ import zlib
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.asked import Asked
 from garblegate.detectors.period import Period
-from garblegate.detectors.tally import Tally
+from garblegate.detectors.running_sum import RunningSum
 
 STRIDE = 512
 NUMBER = re.compile(r"\d{1,9}")
@@ -31,7 +31,7 @@ class NearLoop:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._asked = Asked.of(context.prompt)
-        self._stale = Tally("near_loop", "keeps saying the same with small changes")
+        self._stale = RunningSum("near_loop", "keeps saying the same with small changes")
         self._checked = 0
         self._finding: Finding | None = None
 

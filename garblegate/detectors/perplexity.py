@@ -4,12 +4,12 @@ import math
 from functools import partial
 
 from garblegate.detectors import Context, Finding, Job, Text, hookimpl
+from garblegate.detectors.api import Scorer
 from garblegate.detectors.asked import Asked
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.detectors.learned import Floats
-from garblegate.detectors.learned.listener import Listener
+from garblegate.detectors.learned.perplexity import PerplexityNetwork
 from garblegate.detectors.names import ends_near_a_name
-from garblegate.reference import Reference
 
 WEIGHT, AGREEMENT = 0.5, 0.25
 MOST_ALONE = 0.75  # a language that the model does not know looks like garbage to it, but to no other detector
@@ -24,20 +24,20 @@ FREE_CHARACTERS = 512
 class Perplexity:
     name = "perplexity"
 
-    def __init__(self, reference: Reference, context: Context) -> None:
+    def __init__(self, reference: Scorer, context: Context) -> None:
         self._reference = reference
         self._asked = Asked.of(context.prompt)
-        self._listener = Listener()
+        self._network = PerplexityNetwork()
         self._passage = ""
         self._onset = 0
         self._read = 0
 
     def read(self, text: Text) -> Job | None:
-        suspect = max(text.suspicion, WEIGHT * self._listener.strength) >= WORTH_A_LOOK
+        suspect = max(text.suspicion, WEIGHT * self._network.strength) >= WORTH_A_LOOK
         due = not text.start or text.start % SAMPLE_EVERY >= SAMPLE_EVERY - SAMPLE
         if not (suspect or due) or not self._may_read(text):
             if self._passage:
-                self._passage, self._listener = "", Listener()
+                self._passage, self._network = "", PerplexityNetwork()
             return None
         self._extend(text)
         # Text that looks like a control token would become one, and the model knows only ordinary text.
@@ -55,7 +55,7 @@ class Perplexity:
             self._onset = text.start
             fresh = _with_context(text, LOOK_BACK)
         elif len(self._passage.encode(errors="replace")) > PASSAGE_BYTES:
-            self._passage, self._listener.heard = "", 0  # the model starts anew; the evidence carries on
+            self._passage, self._network.heard = "", 0  # the model starts anew; the evidence carries on
             fresh = _with_context(text, LOOK_BACK // 4)
         self._passage += fresh
         self._read += len(fresh)
@@ -66,8 +66,8 @@ class Perplexity:
 
     def _judge(self, text: Text, rows: Floats | None) -> Finding | None:
         if rows is not None:
-            self._listener.hear(rows)
-        opinion, suspicion = max(self._listener.strength, 0), text.suspicion
+            self._network.hear(rows)
+        opinion, suspicion = max(self._network.strength, 0), text.suspicion
         together = suspicion + min(WEIGHT * opinion, MOST_ALONE) + AGREEMENT * opinion * suspicion
         opening = not (text.start or text.finish)  # it is held, so waiting for a second block costs little
         if together > 0.9 and (opening or self._is_plausible(text)):
@@ -87,5 +87,5 @@ def _with_context(text: Text, most: int) -> str:
 
 
 @hookimpl(trylast=True)  # it looks where the others are suspicious
-def garblegate_detector(reference: Reference | None) -> DetectorFactory | None:
+def garblegate_detector(reference: Scorer | None) -> DetectorFactory | None:
     return partial(Perplexity, reference) if reference else None

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from garblegate.backends.probe import CHAT_TOKENS, CHAT_TURNS, Answer, Probe
 from garblegate.doctor import causes
-from garblegate.guard.examiner import CHAT_TOKENS, CHAT_TURNS, Answer, Examiner
-from garblegate.guard.messages import Steps
+from garblegate.steps import Steps
 from garblegate.wire.documents import Json
 
 Run = Callable[[Steps[Any]], Awaitable[Any]]
@@ -26,8 +26,8 @@ class Result:
 
 
 class Examination:
-    def __init__(self, examiner: Examiner, run: Run) -> None:
-        self._examiner = examiner
+    def __init__(self, probe: Probe, run: Run) -> None:
+        self._probe = probe
         self._run = run
         self._chats = True
         """Whether it answers a plain question in a few tokens. Base and reasoning models do not."""
@@ -37,9 +37,9 @@ class Examination:
         if known.verdict == "failed" and known.cause != causes.LATER_TURNS:
             return
         yield await self._open_questions()
-        cached = await self._converse(self._examiner)
-        can_bypass = "cache" in self._examiner.runtime.repairs
-        uncached = await self._converse(replace(self._examiner, remedy="cache")) if can_bypass else cached
+        cached = await self._converse(self._probe)
+        can_bypass = "cache" in self._probe.runtime.repairs
+        uncached = await self._converse(replace(self._probe, remedy="cache")) if can_bypass else cached
         yield _judged("Several turns", cached, causes.LATER_TURNS if uncached else causes.PROMPT_CACHE)
         if can_bypass:
             yield _judged("Several turns, no prompt cache", uncached, causes.LATER_TURNS)
@@ -48,7 +48,7 @@ class Examination:
         yield await self._parallel_requests()
 
     async def _known_answers(self) -> Result:
-        test, check = "Known answers", await self._run(self._examiner.check())
+        test, check = "Known answers", await self._run(self._probe.check())
         if check.verdict == "passed":
             self._chats = not check.detail
             return Result(test, "passed") if self._chats else Result(test, "warning", check.detail, causes.TEMPLATE)
@@ -60,29 +60,27 @@ class Examination:
         """Some faults show only in a longer answer, or only when it is sampled."""
         fault = ""
         for seed, question in enumerate(OPEN_QUESTIONS):
-            answer = await self._run(self._examiner.chat(_asking(question), OPEN_TOKENS, seed))
+            answer = await self._run(self._probe.chat(_asking(question), OPEN_TOKENS, seed))
             fault = fault or self._fault_in(answer, "")
         if self._chats and not fault:  # a sampler may stray, but not every time
-            asked = (
-                self._examiner.chat(_asking(question), CHAT_TOKENS, seed) for seed, (question, _) in enumerate(TURNS)
-            )
+            asked = (self._probe.chat(_asking(question), CHAT_TOKENS, seed) for seed, (question, _) in enumerate(TURNS))
             answers = [await self._run(steps) for steps in asked]
             wrong = [answer for answer, (_, word) in zip(answers, TURNS, strict=True) if not answer.has(word)]
             fault = str(wrong[0]) if len(wrong) == len(TURNS) else ""
         return _judged("Sampled answers", fault, causes.COMPUTATION if self._chats else causes.TEMPLATE)
 
-    async def _converse(self, examiner: Examiner) -> str:
+    async def _converse(self, probe: Probe) -> str:
         messages: list[Json] = []
         for turn, (question, word) in enumerate(TURNS, 1):
             messages += _asking(question)
-            answer = await self._run(examiner.chat(messages, CHAT_TOKENS))
+            answer = await self._run(probe.chat(messages, CHAT_TOKENS))
             if fault := self._fault_in(answer, word):
                 return f"in turn {turn}, {fault}"
             messages.append({"role": "assistant", "content": answer.text})
         return ""
 
     async def _parallel_requests(self) -> Result:
-        asking = (self._run(self._examiner.chat(_asking(question), CHAT_TOKENS)) for question, _ in TURNS)
+        asking = (self._run(self._probe.chat(_asking(question), CHAT_TOKENS)) for question, _ in TURNS)
         answers = await asyncio.gather(*asking)
         faults = (self._fault_in(answer, word) for answer, (_, word) in zip(answers, TURNS, strict=True))
         return _judged("Parallel requests", next(filter(None, faults), ""), causes.BATCHING)

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
 
+from garblegate.backends.probe import Probe
 from garblegate.doctor.examination import Run
 from garblegate.errors import ContextLengthExceeded
-from garblegate.guard.examiner import Examiner
 
 SHORTEST = 128
 REFINEMENTS = 2
@@ -27,27 +27,27 @@ class Recall:
     outcome: Literal["recalled", "lost", "refused"]
 
 
-async def search(examiner: Examiner, run: Run, longest: int) -> AsyncIterator[Recall]:
+async def search(probe: Probe, run: Run, longest: int) -> AsyncIterator[Recall]:
     """Doubles the length until the fact is lost or the prompt refused, and then narrows in."""
     good, size = 0, SHORTEST
-    while (recall := await _try(examiner, run, size)).outcome == "recalled":
+    while (recall := await _try(probe, run, size)).outcome == "recalled":
         yield recall
         if size >= longest:
             return
         good, size = size, min(2 * size, longest)
     yield recall
     for _ in range(REFINEMENTS if good else 0):
-        yield (recall := await _try(examiner, run, (good + size) // 2))
+        yield (recall := await _try(probe, run, (good + size) // 2))
         good, size = (recall.size, size) if recall.outcome == "recalled" else (good, recall.size)
 
 
-async def _try(examiner: Examiner, run: Run, size: int) -> Recall:
+async def _try(probe: Probe, run: Run, size: int) -> Recall:
     """A small model slips now and then, so the fact counts as lost only if two are."""
     sentences = map(" ".join, zip(*map(itertools.cycle, (SUBJECTS, DOINGS, TIMES)), strict=False))
     filler = " ".join(itertools.islice(sentences, max(size - 60, 0) // TOKENS_A_SENTENCE))
     for secret in SECRETS:
         prompt = f'The secret word is "{secret}". Remember it.\n\n{filler}\n\nWhat is the secret word?'
-        answer = await run(examiner.chat([{"role": "user", "content": prompt}], tokens=32))
+        answer = await run(probe.chat([{"role": "user", "content": prompt}], tokens=32))
         if answer.status != 200:
             overflow = ContextLengthExceeded.read({"error": answer.text})
             return Recall(size, size, "refused" if overflow else "lost")

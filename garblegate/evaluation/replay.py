@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from garblegate.detectors.learned import Floats
+from garblegate.engines.reference import Reference
 from garblegate.errors import GarbledOutput
 from garblegate.evaluation.rows import Row
-from garblegate.reference import Reference
 
 CHUNK = 4
 
@@ -46,8 +46,8 @@ class MeteredReference(Reference):
     _previous = ""
 
     def score(self, passage: str, whole: bool) -> Floats | None:
-        grown = self.read and passage.startswith(self._previous)
-        self.read += len(passage) - len(self._previous) * bool(grown)
+        has_grown = self.read and passage.startswith(self._previous)
+        self.read += len(passage) - len(self._previous) if has_grown else len(passage)
         self._previous = passage
         return super().score(passage, whole)
 

@@ -9,10 +9,10 @@ from functools import lru_cache
 from aiohttp import BasicAuth, web
 from pydantic import SecretStr
 
-from garblegate.config import ServerSettings
+from garblegate.backends.backend import Backend
 from garblegate.errors import InvalidRequest
-from garblegate.guard.access import Caller
-from garblegate.guard.backend import Backend
+from garblegate.exchange.route import Caller
+from garblegate.settings.schema import ServerSettings
 
 FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 LOCAL_SUFFIXES = (".localhost", ".local", ".internal")

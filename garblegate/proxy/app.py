@@ -8,30 +8,31 @@ from functools import partial
 
 from aiohttp import web
 
-from garblegate.drivers.asynchronous import Driver
-from garblegate.drivers.jobs import Jobs
-from garblegate.drivers.upstream import Call
 from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
-from garblegate.guard.access import Caller, ask_whether_open, needs_asking
-from garblegate.guard.backend import Backend
-from garblegate.guard.exchange import Exchange
-from garblegate.guard.headers import end_to_end, is_foreign_page, with_credentials
-from garblegate.guard.health import LONGEST_BACK_OFF
-from garblegate.guard.messages import Do, Head, Headers
-from garblegate.guard.outcome import Outcome
-from garblegate.guard.upkeep import needs_tending, tend
+from garblegate.exchange.headers import KEY_HEADERS, end_to_end, is_foreign_page, with_credentials
+from garblegate.exchange.outcome import Outcome
+from garblegate.exchange.planner import Planner
+from garblegate.exchange.route import Caller
 from garblegate.proxy.access import check_target, identify
 from garblegate.proxy.body import Bodies
-from garblegate.proxy.console import Console
 from garblegate.proxy.deployment import Deployment
 from garblegate.proxy.history import History
 from garblegate.proxy.metrics import Metrics
+from garblegate.proxy.own_routes import OwnRoutes
+from garblegate.steps import Do, Head, Headers
+from garblegate.transports.asynchronous import AsyncDriver
+from garblegate.transports.background import UpkeepTasks
+from garblegate.transports.jobs import JobPool
+from garblegate.transports.upstream import Call
 from garblegate.wire import format_of
 from garblegate.wire.base import Format
 from garblegate.wire.documents import JSON_TYPE, dump
+from garblegate.wire.request import read_request
 from garblegate.wire.spans import PIECE
 
 log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 0.25  # between looks at what is due, which cost no I/O
 
 Parts = AsyncGenerator[Head | bytes | Do]
 
@@ -39,21 +40,21 @@ Parts = AsyncGenerator[Head | bytes | Do]
 class Proxy:
     def __init__(self, deployment: Deployment, report: Callable[[Outcome], None]) -> None:
         self.deployment = deployment
-        self._jobs = Jobs()
+        self._jobs = JobPool()
         self._bodies = Bodies()
-        history, self._metrics = History(), Metrics(deployment.policy, self._jobs)
-        self.console = Console(deployment.assembly, history, self._metrics)
+        history, self._metrics = History(), Metrics(deployment.assembly.backends, self._jobs)
+        self.own_routes = OwnRoutes(deployment.assembly, history, self._metrics)
         self.listeners: list[Callable[[Outcome], None]] = [history.record, self._metrics.record, report]
         self.running = 0
         self.most_running = 0
 
     def switch_to(self, deployment: Deployment) -> None:
-        self.deployment, self.console.assembly = deployment, deployment.assembly
-        self._metrics.follow(deployment.policy)
+        self.deployment, self.own_routes.assembly = deployment, deployment.assembly
+        self._metrics.follow(deployment.assembly.backends)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         deployment = self.deployment
-        runtime = deployment.policy.backends[0].runtime
+        runtime = deployment.router.default.runtime
         may_be_llama_server = not runtime or runtime.name == "llama-server"
         wire = format_of(request.path, may_be_llama_server) if request.method == "POST" else None
         self.running += 1
@@ -67,37 +68,34 @@ class Proxy:
             self.running -= 1
             deployment.running -= 1
 
-    async def keep_tending(self, backend: Backend) -> None:
-        policy, upstreams = self.deployment.policy, self.deployment.upstreams
-        while True:
-            try:
-                if backend is policy.backends[0] and needs_asking(policy):
-                    await Driver(ask_whether_open(backend), upstreams, self._jobs).complete()
-                if needs_tending(backend, policy):
-                    await Driver(tend(backend, policy), upstreams, self._jobs).complete()
-            except Exception:
-                log.exception("The check of %s failed", backend.name)
-                await asyncio.sleep(LONGEST_BACK_OFF)
-            await asyncio.sleep(0.25)
+    async def keep_up_backends(self) -> None:
+        deployment, tasks = self.deployment, UpkeepTasks(self._jobs)
+        try:
+            while True:
+                tasks.start(deployment.router.due_upkeep(), deployment.upstreams)
+                await asyncio.sleep(UPKEEP_SECONDS)
+        finally:
+            tasks.cancel()
 
     async def _serve(self, request: web.BaseRequest, wire: Format | None, deployment: Deployment) -> web.StreamResponse:
         if request.path in ("/garblegate/live", "/garblegate/ready"):  # a balancer may call these by any name
-            return self.console.handle(request)
+            return self.own_routes.handle(request)
         check_target(request, deployment.server.allowed_hosts)
         if not wire and request.path.split("/")[1] == "garblegate":
-            return self.console.handle(request)
-        policy, headers = deployment.policy, list(request.headers.items())
-        caller = identify(request, deployment.server, policy.backends[0])
+            return self.own_routes.handle(request)
+        router, headers = deployment.router, list(request.headers.items())
+        caller = identify(request, deployment.server, router.default)
         if deployment.server.client_keys:  # the key is ours, and no back end's
-            headers = end_to_end(headers, {"authorization", "x-api-key"})
-        if policy.backends[0].in_process and is_foreign_page(headers, policy):
+            headers = end_to_end(headers, KEY_HEADERS)
+        is_foreign = is_foreign_page(headers, router.policy.allowed_origins)
+        if router.default.in_process and is_foreign:
             raise InvalidRequest("origin_not_allowed", "To call from this page, add it to allowed_origins.", 403)
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if wire:
             return await self._guard(request, headers, wire, caller, deployment)
         if caller is not Caller.REMOTE:
-            headers = with_credentials(headers, policy.backends[0], policy)
+            headers = with_credentials(headers, router.default, is_foreign)
         return await _respond(request, self._pass_through(request, headers, deployment))
 
     def _report(self, outcome: Outcome) -> None:
@@ -125,17 +123,16 @@ class Proxy:
         self, request: web.BaseRequest, headers: Headers, wire: Format, caller: Caller, deployment: Deployment
     ) -> web.StreamResponse:
         async with self._bodies.read(request) as body:
-            read = partial(wire.read_request, request.rel_url.raw_path_qs, headers, body)
-            exchange = Exchange(
-                await asyncio.to_thread(read) if len(body) > PIECE else read(), deployment.policy, caller
-            )
+            read = partial(read_request, wire, request.rel_url.raw_path_qs, headers, body)
+            asked = await asyncio.to_thread(read) if len(body) > PIECE else read()
+            planner = Planner(asked, deployment.router.route(asked, caller))
             try:
-                return await _respond(request, Driver(exchange.run(), deployment.upstreams, self._jobs).run())
+                return await _respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
             finally:
-                self._report(exchange.outcome)
+                self._report(planner.outcome())
 
     async def _pass_through(self, request: web.BaseRequest, headers: Headers, deployment: Deployment) -> Parts:
-        name = deployment.policy.backends[0].name
+        name = deployment.router.default.name
         upstream = deployment.upstreams[name]
         body = request.content.iter_any() if request.body_exists else None
         try:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from garblegate.errors import InvalidRequest
-from garblegate.wire.documents import Buffer
+from garblegate.steps import Buffer
 from garblegate.wire.spans import PIECE
 
 LARGEST_REQUEST = 128 << 20  # room for a long chat full of images

@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 
-from garblegate.adapters.hosting import open_upstream
-from garblegate.assembly import Assembly, assemble
-from garblegate.config import Settings
-from garblegate.drivers.upstream import Upstream
+from garblegate.exchange.route import Router
+from garblegate.settings.assembly import Assembly, assemble
+from garblegate.settings.schema import Settings
+from garblegate.settings.upstreams import open_upstream
+from garblegate.transports.upstream import Upstream
 
 
 class Deployment:
     def __init__(self, assembly: Assembly, upstreams: Sequence[Upstream]) -> None:
-        """`upstreams` are the policy's back ends, in the same order."""
+        """`upstreams` are the assembly's back ends, in the same order."""
         self.assembly = assembly
-        self.policy = assembly.policy
+        self.router = Router(assembly.backends, assembly.policy, checks_keys=not assembly.settings.server.client_keys)
         self.server = assembly.settings.server
-        self.upstreams = {backend.name: one for backend, one in zip(self.policy.backends, upstreams, strict=True)}
+        self.upstreams = {backend.name: one for backend, one in zip(assembly.backends, upstreams, strict=True)}
         self.running = 0
 
     def reloaded(self, settings: Settings) -> "Deployment":
         """A back end whose settings are the same keeps its health, its connections and its loaded model."""
         assembly = assemble(settings, self.assembly)
         upstreams = [
-            self.upstreams[backend.name] if backend in self.policy.backends else open_upstream(described)
-            for backend, described in zip(assembly.policy.backends, settings.backends, strict=True)
+            self.upstreams[backend.name] if backend in self.assembly.backends else open_upstream(described)
+            for backend, described in zip(assembly.backends, settings.backends, strict=True)
         ]
         return Deployment(assembly, upstreams)

@@ -4,11 +4,10 @@ import time
 from collections import Counter, deque
 from dataclasses import asdict
 
+from garblegate.backends.backend import Backend
 from garblegate.doctor import causes
-from garblegate.errors import GarbledOutput
-from garblegate.guard.backend import Backend
-from garblegate.guard.evidence import Evidence
-from garblegate.guard.outcome import Outcome
+from garblegate.errors import Evidence, GarbledOutput
+from garblegate.exchange.outcome import Outcome
 from garblegate.wire.documents import Json
 
 MOST_INCIDENTS = 100

@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from garblegate.guard.outcome import Outcome
+from garblegate.exchange.outcome import Outcome
 
 log = logging.getLogger("garblegate")
 

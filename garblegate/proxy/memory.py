@@ -7,7 +7,7 @@ import platform
 
 from garblegate.proxy.app import Proxy
 
-RUSH = 32  # requests at once
+RUSH = 32  # requests at once. Fewer take too little to be worth a collection
 EVERY = 2  # seconds
 
 

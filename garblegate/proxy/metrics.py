@@ -1,16 +1,18 @@
 """Prometheus metrics. Every label comes from the settings or from a fixed set, never from a request."""
 
+from collections.abc import Sequence
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from garblegate.drivers.jobs import Jobs
-from garblegate.guard.outcome import RESULTS, Outcome
-from garblegate.guard.policy import Policy
+from garblegate.backends.backend import Backend
+from garblegate.exchange.outcome import RESULTS, Outcome
+from garblegate.transports.jobs import JobPool
 
 SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
 
 class Metrics:
-    def __init__(self, policy: Policy, jobs: Jobs) -> None:
+    def __init__(self, backends: Sequence[Backend], jobs: JobPool) -> None:
         self._registry = registry = CollectorRegistry()
 
         def counter(name: str, about: str, *labels: str) -> Counter:
@@ -35,11 +37,11 @@ class Metrics:
             ["backend"],
             registry=registry,
         )
-        self.follow(policy)
+        self.follow(backends)
 
-    def follow(self, policy: Policy) -> None:
+    def follow(self, backends: Sequence[Backend]) -> None:
         self._out.clear()
-        for backend in policy.backends:
+        for backend in backends:
             self._out.labels(backend.name).set_function(backend.count_out)
 
     def record(self, outcome: Outcome) -> None:

@@ -11,20 +11,21 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from garblegate.assembly import Assembly
-from garblegate.config import Settings
-from garblegate.drivers.upstream import Upstream
 from garblegate.errors import SetupError
-from garblegate.guard.outcome import Outcome
+from garblegate.exchange.outcome import Outcome
 from garblegate.proxy.app import Proxy
 from garblegate.proxy.deployment import Deployment
 from garblegate.proxy.logs import OutcomeLog, log_outcome
 from garblegate.proxy.memory import keep_tidy
 from garblegate.proxy.shared_health import SharedHealth
+from garblegate.settings.assembly import Assembly
+from garblegate.settings.schema import Settings
+from garblegate.transports.upstream import Upstream
 
 log = logging.getLogger(__name__)
 http_log = logging.getLogger(f"{__name__}.http")
 
+POLL_SECONDS = 0.05
 HEADER_LIMITS: dict[str, Any] = {"max_line_size": 16384, "max_field_size": 32768, "max_headers": 128}
 
 
@@ -60,7 +61,7 @@ class Server:
         return new.assembly
 
     async def deploy(self, deployment: Deployment) -> None:
-        server, backends = deployment.server, deployment.policy.backends
+        server, backends = deployment.server, deployment.assembly.backends
         shared = server.shared_health and SharedHealth(server.shared_health.get_secret_value(), backends)
         outcome_log = OutcomeLog(server.outcome_log) if server.outcome_log else None
         await self._upkeep.aclose()  # nothing can fail from here on
@@ -70,8 +71,7 @@ class Server:
             self._upkeep.callback(outcome_log.close)
         if shared:
             _keep_running(self._upkeep, shared.keep_in_step())
-        for backend in backends:
-            _keep_running(self._upkeep, self._proxy.keep_tending(backend))
+        _keep_running(self._upkeep, self._proxy.keep_up_backends())
 
     async def close(self) -> None:
         await self._upkeep.aclose()
@@ -98,7 +98,7 @@ def _upstreams_of(deployments: list[Deployment]) -> set[Upstream]:
 async def serving(
     assembly: Assembly, upstreams: Sequence[Upstream], report: Callable[[Outcome], None] = log_outcome
 ) -> AsyncIterator[Server]:
-    """Runs the proxy. `upstreams` are the policy's back ends, in the same order."""
+    """Runs the proxy. `upstreams` are the assembly's back ends, in the same order."""
     settings, proxy = assembly.settings.server, Proxy(Deployment(assembly, upstreams), report)
     # Cancellation is how a client that leaves stops the generation.
     http = web.Server(
@@ -134,14 +134,15 @@ async def _listen(runner: web.BaseRunner, host: str, port: int) -> web.BaseSite:
 
 
 async def _drain(proxy: Proxy, site: web.BaseSite, seconds: float) -> None:
-    proxy.console.draining = True
+    proxy.own_routes.draining = True
     await site.stop()
     if proxy.running:
         log.info("Stopping. %d requests have up to %g seconds to finish", proxy.running, seconds)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            while await asyncio.sleep(0.05, True) and proxy.running:  # first, time for those just accepted to begin
-                pass
+            await asyncio.sleep(POLL_SECONDS)  # time for those just accepted to begin
+            while proxy.running:  # noqa: ASYNC110
+                await asyncio.sleep(POLL_SECONDS)
 
 
 def _keep_running(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

@@ -3,21 +3,23 @@
 import asyncio
 import json
 import logging
+import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from garblegate.backends.backend import Backend, remember
+from garblegate.backends.health import Health
 from garblegate.errors import SetupError
-from garblegate.guard.backend import Backend, remember
-from garblegate.guard.health import Health
 from garblegate.wire.base import MALFORMED
 
 log = logging.getLogger(__name__)
 
 KEY = "garblegate:health:v1"
-EVERY = 0.25  # seconds
-KEPT_FOR = 3600
+EVERY = 0.25  # seconds, so that all replicas know within one
+TIMEOUT = 1  # second
+KEPT_FOR = 3600  # seconds, after which the news of replicas that are gone is dropped
 
 
 class SharedHealth:
@@ -27,9 +29,8 @@ class SharedHealth:
         try:
             from redis import asyncio as redis
 
-            self._store: Any = redis.from_url(
-                url.replace("valkey", "redis", url.startswith("valkey")), socket_timeout=1, socket_connect_timeout=1
-            )
+            as_redis = re.sub("^valkey", "redis", url)
+            self._store: Any = redis.from_url(as_redis, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT)
         except ImportError as error:
             raise SetupError("shared_health needs the redis package: install garblegate's `replicas` extra.") from error
         except ValueError:

@@ -1,1 +1,6 @@
-"""Guards an SDK's client, or any stream of text, with no proxy."""
+"""The ways in from a Python program, with no proxy.
+
+`guard.py` and `iterators.py` guard plain text, and need only the judge. `transport.py` guards an SDK's HTTP client,
+and `llama_cpp.py` and `openvino.py` a model in this process. `protect.py` and `load.py` choose among those, and
+`options.py` turns their options into a router.
+"""

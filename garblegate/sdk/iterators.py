@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, overload
 
-from garblegate.errors import GarbledOutput
-from garblegate.guard.blocking import Guard
-from garblegate.guard.outcome import AttemptRecord, Outcome
-from garblegate.guard.watch import DENSE_BLOCK
+from garblegate.exchange.outcome import Outcome
+from garblegate.judge.blocks import DENSE_BLOCK
+from garblegate.sdk.guard import Guard
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,11 @@ async def _guard_async(
         with recorded(guard := await asyncio.to_thread(make), on_outcome):
             unfed, fed = "", 0
             async for chunk in chunks:
+                unfed += chunk or ""
                 # Only the end of a block can call for work, so the rest is not worth a trip to a thread.
-                if (fed + len(unfed := unfed + (chunk or ""))) // DENSE_BLOCK > fed // DENSE_BLOCK:
-                    safe, fed, unfed = await asyncio.to_thread(guard.feed, unfed), fed + len(unfed), ""
+                if (fed + len(unfed)) // DENSE_BLOCK > fed // DENSE_BLOCK:
+                    safe = await asyncio.to_thread(guard.feed, unfed)
+                    fed, unfed = fed + len(unfed), ""
                     if safe:
                         yield safe
             rest = await asyncio.to_thread(lambda: guard.feed(unfed) + guard.finish(finish()))
@@ -63,22 +65,23 @@ async def _guard_async(
             await chunks.aclose()
 
 
+@dataclass(slots=True)
+class TokenCounts:
+    prompt_tokens: int | None = None
+    completion_tokens: int = 0
+
+
 @contextmanager
-def recorded(guard: Guard, on_outcome: OnOutcome) -> Iterator[Outcome]:
-    """The outcome record of one text under one guard."""
-    outcome = Outcome(format="text", attempts=[record := AttemptRecord("local")])
+def recorded(guard: Guard, on_outcome: OnOutcome) -> Iterator[TokenCounts]:
+    """Reports the outcome of one text under one guard, with the counts that the block fills in."""
+    counts, ending = TokenCounts(), None
     try:
-        yield outcome
-        outcome.result = record.outcome = "served"
-    except GarbledOutput as cut:
-        outcome.result, record.outcome, record.reason, outcome.verdict = "cut", "cut", cut.code, cut
-        raise
-    except Exception as error:
-        outcome.result, record.outcome, record.reason = "failed", "failed", type(error).__name__
+        yield counts
+    except BaseException as error:
+        ending = error
         raise
     finally:
-        outcome.degraded = guard.degraded
-        report(outcome, on_outcome)
+        report(Outcome.of_text(ending, guard.degraded, counts.prompt_tokens, counts.completion_tokens), on_outcome)
 
 
 def report(outcome: Outcome, on_outcome: OnOutcome) -> None:

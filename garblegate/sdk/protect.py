@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from garblegate.sdk.http import library_of
 from garblegate.sdk.transport import Transport
+from garblegate.transports.httpx_upstream import library_of
 
 Target = TypeVar("Target")
 
@@ -13,11 +13,11 @@ def protect(target: Target, **options: Any) -> Target:
     kinds = {kind.__name__ for kind in type(target).__mro__}
     guarded: Any = target
     if "Llama" in kinds:
-        from garblegate.inprocess.llama_cpp import GuardedLlama
+        from garblegate.sdk.llama_cpp import GuardedLlama
 
         guarded = GuardedLlama(target, **options)
     elif "LLMPipeline" in kinds:
-        from garblegate.inprocess.openvino import GuardedPipeline
+        from garblegate.sdk.openvino import GuardedPipeline
 
         guarded = GuardedPipeline(target, **options)
     else:

@@ -6,19 +6,20 @@ from contextlib import aclosing, closing
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from garblegate.drivers.asynchronous import Driver
-from garblegate.drivers.blocking import drive
-from garblegate.drivers.jobs import Jobs
+from garblegate.backends.backend import Backend
 from garblegate.errors import GarblegateError
-from garblegate.guard.backend import Backend
-from garblegate.guard.exchange import Exchange
-from garblegate.guard.messages import Do, Head
-from garblegate.guard.policy import Policy
-from garblegate.guard.upkeep import needs_tending, tend
-from garblegate.reference.forks import renew_after_fork
-from garblegate.sdk.fleet import Fleet, Options
-from garblegate.sdk.http import HttpUpstream, library_of
+from garblegate.exchange.planner import Planner
+from garblegate.exchange.route import Router
+from garblegate.sdk.iterators import report
+from garblegate.sdk.options import Fallbacks, Options
+from garblegate.steps import Do, Head
+from garblegate.transports.asynchronous import AsyncDriver
+from garblegate.transports.background import UpkeepTasks, start_on_threads
+from garblegate.transports.blocking import drive
+from garblegate.transports.httpx_upstream import HttpxUpstream, library_of
+from garblegate.transports.jobs import JobPool
 from garblegate.wire import FORMATS, format_of
+from garblegate.wire.request import read_request
 
 if TYPE_CHECKING:
     AnyTransport = Any  # it stands in for the sync and async transports of two libraries
@@ -36,15 +37,11 @@ class Transport(AnyTransport):  # type: ignore[misc]
     def __init__(self, inner: Any = None, **options: Unpack[Options]) -> None:
         """`inner` is the transport that reaches the first back end, if not the library's default."""
         self.inner = inner
-        self._fleet = Fleet(options)
-        self._policies: dict[tuple[str, bool], Policy] = {}
+        self._fallbacks = Fallbacks(options)
+        self._routers: dict[tuple[str, bool], Router] = {}
         self._own: dict[Any, Any] = {}
-        self._jobs = Jobs()
-        self._tending: asyncio.Task[None] | None = None
-        renew_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._tending = None  # the parent's task will never end here
+        self._jobs = JobPool()
+        self._upkeep = UpkeepTasks(self._jobs)
 
     def handle_request(self, request: Any) -> Any:
         library = library_of(request)
@@ -53,17 +50,17 @@ class Transport(AnyTransport):  # type: ignore[misc]
             return (self.inner or own).handle_request(request)
         request.read()
         try:
-            exchange, policy, upstreams = self._begin(request, route, own, blocking=True)
+            planner, router, upstreams = self._begin(request, route, own, blocking=True)
         except GarblegateError as error:
             return library.Response(error.status, json=FORMATS[route].error_body(error))
         streams = {name: upstream.stream for name, upstream in upstreams.items()}
 
         def parts() -> Generator[Head | bytes | Do]:
             try:
-                yield from drive(exchange.run(), streams)
+                yield from drive(planner.run(), streams)
             finally:
-                self._fleet.report(exchange.outcome)
-                self._fleet.tend_in_background(policy, streams)
+                report(planner.outcome(), self._fallbacks.on_outcome)
+                start_on_threads(router.due_upkeep(), streams)
 
         head: Any = next(running := parts())
         return library.Response(head.status, headers=head.headers, stream=_bodies(library)[0](running))
@@ -76,25 +73,19 @@ class Transport(AnyTransport):  # type: ignore[misc]
             return await (self.inner or own).handle_async_request(request)
         await request.aread()
         try:
-            exchange, policy, upstreams = self._begin(request, route, own, blocking=False)
+            planner, router, upstreams = self._begin(request, route, own, blocking=False)
         except GarblegateError as error:
             return library.Response(error.status, json=FORMATS[route].error_body(error))
 
-        async def tend_all() -> None:
-            for backend in due:
-                await Driver(tend(backend, policy), upstreams, self._jobs).complete()
-
-        due = [backend for backend in policy.backends if needs_tending(backend, policy)]
-        if due and (self._tending is None or self._tending.done()):
-            self._tending = asyncio.create_task(tend_all())
+        self._upkeep.start(router.due_upkeep(), upstreams)
 
         async def parts() -> AsyncGenerator[Head | bytes | Do]:
             try:
-                async with aclosing(Driver(exchange.run(), upstreams, self._jobs).run()) as driven:
+                async with aclosing(AsyncDriver(planner.run(), upstreams, self._jobs).run()) as driven:
                     async for part in driven:
                         yield part
             finally:
-                self._fleet.report(exchange.outcome)
+                report(planner.outcome(), self._fallbacks.on_outcome)
 
         head: Any = await anext(running := parts())
         return library.Response(head.status, headers=head.headers, stream=_bodies(library)[1](running))
@@ -105,8 +96,7 @@ class Transport(AnyTransport):  # type: ignore[misc]
                 transport.close()
 
     async def aclose(self) -> None:
-        if self._tending:
-            self._tending.cancel()
+        self._upkeep.cancel()
         for transport in (self.inner, *self._own.values()):
             if hasattr(transport, "aclose"):
                 await transport.aclose()
@@ -128,24 +118,23 @@ class Transport(AnyTransport):  # type: ignore[misc]
 
     def _begin(
         self, request: Any, route: str, own: Any, blocking: bool
-    ) -> tuple[Exchange, Policy, dict[str, HttpUpstream]]:
+    ) -> tuple[Planner, Router, dict[str, HttpxUpstream]]:
         url, library = request.url, library_of(request)
         address = url.netloc.decode() + url.raw_path.decode().partition("?")[0].removesuffix(route)
         root = f"{url.scheme}://{address}"
-        if (root, blocking) not in self._policies:
-            self._policies[root, blocking] = self._fleet.policy(Backend(address), waits_for_model=blocking)
-        policy, timeouts = self._policies[root, blocking], {"timeout": request.extensions.get("timeout", {})}
+        if (root, blocking) not in self._routers:
+            self._routers[root, blocking] = self._fallbacks.router_for(Backend(address), waits_for_model=blocking)
+        router = self._routers[root, blocking]
+        timeouts, patience = {"timeout": request.extensions.get("timeout", {})}, router.policy.patience
         upstreams = {
-            name: HttpUpstream(library, own, fallback, timeouts, policy.patience)
-            for name, fallback in self._fleet.roots.items()
+            name: HttpxUpstream(library, own, fallback, timeouts, patience)
+            for name, fallback in self._fallbacks.roots.items()
         }
-        upstreams[policy.backends[0].name] = HttpUpstream(
-            library, self.inner or own, root, request.extensions, policy.patience
-        )
+        upstreams[router.default.name] = HttpxUpstream(library, self.inner or own, root, request.extensions, patience)
         path = f"{route}?{url.query.decode()}" if url.query else route
         wire = format_of(route, may_be_llama_server=False) or FORMATS[route]
-        exchange = Exchange(wire.read_request(path, request.headers.multi_items(), request.content), policy)
-        return exchange, policy, upstreams
+        asked = read_request(wire, path, request.headers.multi_items(), request.content)
+        return Planner(asked, router.route(asked)), router, upstreams
 
 
 def _route_of(request: Any) -> str | None:

@@ -1,4 +1,9 @@
-"""The formats that runtimes speak, one a file. No I/O."""
+"""The formats that runtimes speak, one a file. No I/O.
+
+A `Format` (`base.py`) reads a request, decodes a reply's frames into typed deltas (`deltas.py`), and writes documents
+and errors in its own shape. The rest is shared: `framing.py` splits bytes into frames, `documents.py` and `spans.py`
+handle JSON of any size, `prompts.py` reads chats, and `calls.py` puts tool calls together.
+"""
 
 from garblegate.wire.anthropic_messages import AnthropicMessages
 from garblegate.wire.base import Format

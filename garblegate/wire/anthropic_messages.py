@@ -5,7 +5,8 @@ from typing import Any
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice
+from garblegate.wire.base import Splice
+from garblegate.wire.deltas import CallDelta, Finish, Frame, HiddenReasoning, TextDelta
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
@@ -48,14 +49,14 @@ class AnthropicMessages(NamedEventsFormat):
         elif event == "content_block_start":
             _read_block({**data["content_block"], "input": None}, data["index"], frame)
         elif event == "message_delta" and (reason := data["delta"].get("stop_reason")):
-            frame.finishes = [(0, REASONS.get(reason, reason))]
-        frame.final = event == "message_stop"
+            frame.deltas.append(Finish(REASONS.get(reason, reason)))
+        frame.is_final = event == "message_stop"
 
     def read_whole(self, data: Json, frame: Frame) -> None:
         for index, block in enumerate(data["content"]):
             _read_block(block, index, frame)
         reason = data.get("stop_reason") or "end_turn"
-        frame.finishes = [(0, REASONS.get(reason, reason))]
+        frame.deltas.append(Finish(REASONS.get(reason, reason)))
 
     def model_of(self, data: Json) -> str:
         return super().model_of(object_in(data.get("message")) or data)
@@ -85,7 +86,8 @@ class AnthropicMessages(NamedEventsFormat):
 
     def splice(self, first: Json, last: Json) -> Splice:
         """Text goes on in the open block of text. Anything else closes that block, and is numbered after it."""
-        open_block, in_text = last.get("index", 0), "text" in object_in(last.get("delta") or last.get("content_block"))
+        open_block = last.get("index", 0)
+        in_text = "text" in object_in(last.get("delta") or last.get("content_block"))
         shift: int | None = None
 
         def follow(data: Json) -> list[Json]:
@@ -95,7 +97,7 @@ class AnthropicMessages(NamedEventsFormat):
                 if data.get("type") in ("message_start", "ping"):
                     return []
                 goes_on = in_text and object_in(data.get("content_block")).get("type") == "text"
-                shift = open_block + (not goes_on)
+                shift = open_block if goes_on else open_block + 1
                 if goes_on:
                     return []
                 closing = [{"type": "content_block_stop", "index": open_block}]
@@ -110,12 +112,13 @@ class AnthropicMessages(NamedEventsFormat):
 def _read_block(block: Json, index: int, frame: Frame) -> None:
     """A whole block, or a delta of one."""
     if text := block.get("text"):
-        frame.texts.append((("content", 0, 0), text_of(text)))
+        frame.add_output(TextDelta("content", text_of(text)))
     elif thinking := block.get("thinking"):
-        frame.texts.append((("reasoning", 0, 0), text_of(thinking)))
+        frame.add_output(TextDelta("reasoning", text_of(thinking)))
     elif block.get("type") in ("thinking", "redacted_thinking"):
-        frame.hidden_reasoning = True
+        frame.deltas.append(HiddenReasoning())
     elif "partial_json" in block:
-        frame.texts.append((("tool", 0, index), text_of(block["partial_json"])))
+        frame.add_output(CallDelta(int(index), arguments=text_of(block["partial_json"])))
     elif block.get("type") == "tool_use":
-        frame.texts.append((("tool", 0, index), dump(block["input"]).decode() if block["input"] else ""))
+        arguments = "" if block.get("input") is None else dump(block["input"]).decode()
+        frame.add_output(CallDelta(int(index), text_of(block.get("id")), text_of(block.get("name")), arguments))

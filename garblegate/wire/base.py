@@ -3,65 +3,28 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from garblegate.detectors.api import ChannelKind, Context
-from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
+from garblegate.detectors.api import Context
+from garblegate.errors import GarblegateError, UpstreamUnavailable
+from garblegate.wire.deltas import Frame, HiddenReasoning, Usage
 from garblegate.wire.documents import (
-    Buffer,
     Json,
     dump,
     load_reply,
-    load_request,
     load_whole_reply,
     object_in,
     objects_in,
     packed,
 )
 from garblegate.wire.framing import SSE
-from garblegate.wire.prompts import ends_in_tool_result
+from garblegate.wire.prompts import offers_tools
 from garblegate.wire.spans import LongArray
 
-Channel = tuple[ChannelKind, int, int | str]
-"""A kind of text, the choice that it belongs to, and which tool call it is."""
 Splice = Callable[[Json], list[Json]]
-MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 """What reading a document of the wrong shape raises."""
 WRONG_FORMAT = "sent a reply that is not in the format of the request"
-
-
-class Frame:
-    """A back end's bytes, and what they say. There is one for each token, so it is made with the least work."""
-
-    finishes: Sequence[tuple[int, str]] = ()
-    """Choices that end here, each with its reason in OpenAI's words."""
-    final = False
-    progress = False
-    """It reports on the prompt's processing, which is no use to the client later."""
-    hidden_reasoning = False
-    """It shows that the model reasoned, and not what."""
-
-    def __init__(self, raw: bytes, data: Json | None = None) -> None:
-        self.raw = raw
-        self.data = data
-        self.texts: list[tuple[Channel, str]] = []
-
-
-@dataclass(slots=True)
-class Request:
-    format: "Format"
-    path: str
-    headers: list[tuple[str, str]]
-    body: Buffer
-    document: Json
-    context: Context
-    stream: bool
-    choices: int
-    offers_tools: bool
-    has_stop_sequences: bool
-    follows_tool_result: bool
-    hides_reasoning: bool
 
 
 class Format(ABC):
@@ -80,26 +43,6 @@ class Format(ABC):
     limit_keys: Sequence[str] = ("max_tokens", "max_completion_tokens", "n_predict")
     """The fields that limit the answer's tokens, the usual one first."""
     usage_keys = ("prompt_tokens", "completion_tokens")
-
-    def read_request(self, path: str, headers: list[tuple[str, str]], body: Buffer) -> Request:
-        try:
-            document = load_request(body)
-            return Request(
-                self,
-                path,
-                headers,
-                body,
-                document,
-                self.context(document),
-                stream=self.streams_by_default if document.get("stream") is None else bool(document["stream"]),
-                choices=self.count_choices(document),
-                offers_tools=offers_tools(document),
-                has_stop_sequences=any(map(self.sampling(document).get, ("stop", "stop_sequences", "stop_token_ids"))),
-                follows_tool_result=ends_in_tool_result(document.get("messages") or document.get("input")),
-                hides_reasoning=hides_reasoning(document),
-            )
-        except (ValueError, RecursionError) as error:
-            raise InvalidRequest("invalid_json", f"The request body is not valid JSON: {error}.") from None
 
     @abstractmethod
     def context(self, request: Json) -> Context:
@@ -168,7 +111,7 @@ class Format(ABC):
         payload = raw if whole else self.framing.payload(raw)
         if not whole and payload in (b"", b"[DONE]"):
             frame = Frame(raw)
-            frame.final = bool(payload) and self.ends_with_done
+            frame.is_final = bool(payload) and self.ends_with_done
             return frame
         try:
             data = load_whole_reply(payload) if whole else load_reply(payload)
@@ -179,20 +122,31 @@ class Format(ABC):
             frame = Frame(raw, data)
             if whole:
                 self.read_whole(data, frame)
-                frame.final = True
+                frame.is_final = True
             else:
                 self.read_part(data, frame)
+            if not frame.has_output or frame.is_final:
+                self._read_usage(data, frame)
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
         return frame
 
+    def _read_usage(self, data: Json, frame: Frame) -> None:
+        """It goes first, since the finish that comes with it may depend on it."""
+        usage = self.usage_in(data)
+        if isinstance(tokens := usage.get(self.usage_keys[1]), int):
+            frame.deltas.insert(0, Usage(tokens))
+        details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
+        if object_in(details).get("reasoning_tokens"):
+            frame.deltas.insert(0, HiddenReasoning())
+
     @abstractmethod
     def read_part(self, data: Json, frame: Frame) -> None:
-        """Note in `frame` what one streamed document says."""
+        """Adds to `frame` the deltas of one streamed document."""
 
     @abstractmethod
     def read_whole(self, data: Json, frame: Frame) -> None:
-        """Note in `frame` what a whole reply says."""
+        """Adds to `frame` the deltas of a whole reply."""
 
     def model_of(self, data: Json) -> str:
         return str(data.get("model") or "")
@@ -224,12 +178,3 @@ def reported(error: Any) -> UpstreamUnavailable:
     failure = UpstreamUnavailable("reported an error")
     failure.quote = f": {str(message)[:300]!r}"
     return failure
-
-
-def offers_tools(request: Json) -> bool:
-    return bool(request.get("tools") or request.get("functions"))
-
-
-def hides_reasoning(request: Json) -> bool:
-    """As vLLM and OpenRouter are asked to."""
-    return request.get("include_reasoning") is False or bool(object_in(request.get("reasoning")).get("exclude"))

@@ -10,12 +10,10 @@ from typing import Any
 import orjson
 
 from garblegate.errors import InvalidRequest
+from garblegate.steps import Body, Buffer
 from garblegate.wire.spans import OPENING, PIECE, LongArray, LongObject, LongString, Span, marks_in, parse
 
 Json = dict[str, Any]
-Buffer = bytes | bytearray | memoryview
-Body = bytes | list[Buffer]
-"""What is sent. A large document is a list of buffers, most of them views of the client's own bytes."""
 
 JSON_TYPE = "application/json"
 DEEPEST_REQUEST = 200

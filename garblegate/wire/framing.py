@@ -59,6 +59,7 @@ class Splitter:
             start = boundary.end()
         del buffer[:start]
         if len(buffer) > LARGEST_FRAME:
+            buffer.clear()
             raise UpstreamUnavailable(f"sent a frame of more than {LARGEST_FRAME >> 20} MiB")
         return frames if data or not buffer else [self.drain()]
 

@@ -1,7 +1,8 @@
 """llama-server's own completion and infill."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Format, Frame
+from garblegate.wire.base import Format
+from garblegate.wire.deltas import Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, object_in, text_of
 from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
 
@@ -42,13 +43,13 @@ class LlamaCompletion(Format):
     def read_part(self, data: Json, frame: Frame) -> None:
         if "choices" in data:
             raise ValueError("OpenAI's format, on a route of the same name")
-        index = data.get("index") or 0
+        index = int(data.get("index") or 0)
         if text := text_of(data.get("content")):
-            frame.texts.append((("content", index, 0), text))
+            frame.add_output(TextDelta("content", text, index))
         if data.get("stop", True):  # `response_fields` can take it out of the last event, and of no other
-            frame.finishes = [*frame.finishes, (index, "length" if data.get("stop_type") == "limit" else "stop")]
-            frame.final = True
-        frame.progress = "prompt_progress" in data
+            frame.deltas.append(Finish("length" if data.get("stop_type") == "limit" else "stop", index))
+            frame.is_final = True
+        frame.is_progress = "prompt_progress" in data
 
     def read_whole(self, data: Json, frame: Frame) -> None:
         for index, result in enumerate(data.get("results", [data])):

@@ -4,7 +4,8 @@ from typing import Any
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Format, Frame
+from garblegate.wire.base import Format
+from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.framing import NDJSON
 from garblegate.wire.prompts import (
@@ -39,15 +40,16 @@ class OllamaFormat(Format):
     def read_part(self, data: Json, frame: Frame) -> None:
         message = data.get("message") or data
         if thinking := message.get("thinking"):
-            frame.texts.append((("reasoning", 0, 0), text_of(thinking)))
+            frame.add_output(TextDelta("reasoning", text_of(thinking)))
         if text := message.get("content") or message.get("response"):
-            frame.texts.append((("content", 0, 0), text_of(text)))
-        for position, call in enumerate(message.get("tool_calls") or ()):  # each comes whole
-            which = f"{data.get('created_at')} {position}"
-            frame.texts.append((("tool", 0, which), dump(call["function"].get("arguments")).decode()))
+            frame.add_output(TextDelta("content", text_of(text)))
+        for call in message.get("tool_calls") or ():  # each comes whole
+            name, arguments = text_of(call["function"].get("name")), dump(call["function"].get("arguments")).decode()
+            frame.add_output(CallDelta(None, text_of(call.get("id")), name, arguments))
         if data.get("done"):
             reason = "image" if data.get("image") else data.get("done_reason") or "stop"
-            frame.finishes, frame.final = [(0, reason)], True
+            frame.deltas.append(Finish(reason))
+            frame.is_final = True
 
     read_whole = read_part
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame
+from garblegate.wire.calls import is_another_call
+from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
 from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
@@ -37,7 +38,7 @@ class OpenAIChat(ChoicesFormat):
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():
             _read_choice(choice, choice.get("delta") or {}, frame)
-        frame.progress = "prompt_progress" in data
+        frame.is_progress = "prompt_progress" in data
 
     def read_whole(self, data: Json, frame: Frame) -> None:
         for choice in data["choices"]:
@@ -48,7 +49,7 @@ class OpenAIChat(ChoicesFormat):
             message = choice.setdefault("message", {"role": "assistant", "content": ""})
             delta = part.pop("delta", None) or {}
             for call in delta.pop("tool_calls", None) or ():
-                merge(find_call(message.setdefault("tool_calls", []), call), call, JOINED)
+                merge(_call_to_extend(message.setdefault("tool_calls", []), call), call, JOINED)
             merge(choice, {**part, "message": delta}, JOINED)
 
     def finish_assembly(self, reply: Json) -> Json:
@@ -59,25 +60,28 @@ class OpenAIChat(ChoicesFormat):
         return {**reply, "object": "chat.completion"}
 
 
-def find_call(calls: list[Json], part: Json) -> Json:
-    """The call that `part` adds to. Some runtimes give every call the index 0, so a new id starts a new call too."""
-    for call in reversed(calls):
-        if call.get("index") == part.get("index") and (not part.get("id") or part["id"] == call.get("id")):
-            return call
-    calls.append({})
-    return calls[-1]
+def _call_to_extend(calls: list[Json], part: Json) -> Json:
+    latest = next((call for call in reversed(calls) if call.get("index") == part.get("index")), None)
+    if latest is None or is_another_call(latest.get("id"), part.get("id")):
+        calls.append(latest := {})
+    return latest
 
 
 def _read_choice(choice: Json, message: Json, frame: Frame) -> None:
-    index = choice.get("index") or 0
+    index = int(choice.get("index") or 0)
     if reasoning := message.get("reasoning_content") or message.get("reasoning"):
-        frame.texts.append((("reasoning", index, 0), text_of(reasoning)))
+        frame.add_output(TextDelta("reasoning", text_of(reasoning), index))
     if content := message.get("content") or message.get("refusal"):
-        frame.texts.append((("content", index, 0), content if type(content) is str else text_of(content)))
-    if calls := message.get("tool_calls") or (message.get("function_call") and [message]):
+        frame.add_output(TextDelta("content", content if type(content) is str else text_of(content), index))
+    if calls := message.get("tool_calls"):
         for position, call in enumerate(calls):
-            function = call.get("function") or call.get("function_call") or {}
-            text = text_of([function.get("name"), function.get("arguments")])
-            frame.texts.append((("tool", index, call.get("index", position)), text))
+            _read_call(call.get("function") or {}, call.get("index", position), call.get("id"), index, frame)
+    elif function := message.get("function_call"):
+        _read_call(function, 0, None, index, frame)
     if reason := choice.get("finish_reason"):
-        frame.finishes = [*frame.finishes, (index, reason)]
+        frame.deltas.append(Finish(reason, index))
+
+
+def _read_call(function: Json, position: int, call_id: Any, choice: int, frame: Frame) -> None:
+    name, arguments = text_of(function.get("name")), text_of(function.get("arguments"))
+    frame.add_output(CallDelta(int(position or 0), text_of(call_id), name, arguments, choice))

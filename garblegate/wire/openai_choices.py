@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from garblegate.wire.base import Format, Splice
 from garblegate.wire.documents import Json
 
+DONE = b"data: [DONE]\n\n"
+
 # With any of these, some runtime refuses to stream, or streams less than it would send whole. llama-server leaves out
 # the probability of a token that prints nothing, and reports usage for each choice in place of the whole.
 WHOLE_ONLY = ("logprobs", "prompt_logprobs", "n_probs", "echo", "best_of", "use_beam_search", "audio", "verbose")
@@ -15,12 +17,18 @@ def openai_paths(route: str, *more_roots: str) -> list[str]:
     return [f"{root}/{route}" for root in ("/v1", "", "/v3", "/v3/v1", *more_roots)]
 
 
+def usage_of(prompt_tokens: int, completion_tokens: int) -> Json:
+    total = prompt_tokens + completion_tokens
+    return {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens, "total_tokens": total}
+
+
 class ChoicesFormat(Format):
     ends_with_done = True
 
     def can_assemble(self, request: Json) -> bool:
-        wanted = (value for value in map(request.get, WHOLE_ONLY) if value is not None and value is not False)
-        return super().can_assemble(request) and self.count_choices(request) == 1 and not list(wanted)
+        values = [request.get(key) for key in WHOLE_ONLY]
+        wants_whole = any(value is not None and value is not False for value in values)  # `logprobs: 0` asks for some
+        return super().can_assemble(request) and self.count_choices(request) == 1 and not wants_whole
 
     def as_stream(self, request: Json) -> Json:
         return {**request, "stream": True, "stream_options": {"include_usage": True}}

@@ -1,7 +1,7 @@
 """OpenAI's text Completions."""
 
 from garblegate.detectors.api import Context
-from garblegate.wire.base import Frame
+from garblegate.wire.deltas import Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat
 from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
@@ -28,11 +28,11 @@ class OpenAICompletions(ChoicesFormat):
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():
-            index = choice.get("index") or 0
+            index = int(choice.get("index") or 0)
             if text := text_of(choice.get("text")):
-                frame.texts.append((("content", index, 0), text))
+                frame.add_output(TextDelta("content", text, index))
             if reason := choice.get("finish_reason"):
-                frame.finishes = [*frame.finishes, (index, reason)]
+                frame.deltas.append(Finish(reason, index))
 
     read_whole = read_part
 

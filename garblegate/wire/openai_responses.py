@@ -1,23 +1,23 @@
 """OpenAI's Responses."""
 
-from typing import Any
+from typing import Any, Literal
 
-from garblegate.detectors.api import ChannelKind, Context
+from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Frame, Splice, reported
+from garblegate.wire.base import Splice, reported
+from garblegate.wire.deltas import CallDelta, Finish, Frame, HiddenReasoning, TextDelta
 from garblegate.wire.documents import Json, items_in, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
 from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prompt_of, said_to_model
 
-DELTAS: dict[str, ChannelKind] = {
+TEXT_EVENTS: dict[str, Literal["content", "reasoning"]] = {
     "response.output_text.delta": "content",
     "response.refusal.delta": "content",
     "response.reasoning_text.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
-    "response.function_call_arguments.delta": "tool",
-    "response.custom_tool_call_input.delta": "tool",
 }
+CALL_EVENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 ENDINGS = ("response.completed", "response.incomplete")
 
 
@@ -45,12 +45,16 @@ class OpenAIResponses(NamedEventsFormat):
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type", "")
-        if kind := DELTAS.get(event):
+        if kind := TEXT_EVENTS.get(event):
             if text := text_of(data["delta"]):
-                frame.texts.append(((kind, 0, str(data.get("item_id")) if kind == "tool" else 0), text))
+                frame.add_output(TextDelta(kind, text))
+        elif event in CALL_EVENTS:
+            position = data.get("output_index", data.get("item_id"))
+            frame.add_output(CallDelta(str(position), arguments=text_of(data["delta"])))
         elif event in ("response.output_item.added", "response.output_item.done"):
-            frame.hidden_reasoning = data["item"]["type"] == "reasoning"
-            _read_call(data["item"], event, frame)  # a call's arguments may come whole, with no deltas
+            item = data["item"]  # a call's arguments may come whole, with no deltas
+            position = data.get("output_index", item.get("id") or item.get("call_id"))
+            _read_item(item, str(position), frame)
         elif event in ENDINGS:
             _read_ending(data["response"], frame)
         elif event in ("error", "response.failed"):
@@ -58,11 +62,11 @@ class OpenAIResponses(NamedEventsFormat):
 
     def read_whole(self, data: Json, frame: Frame) -> None:
         for item in data["output"]:
-            frame.hidden_reasoning |= item["type"] == "reasoning"
-            if item["type"] not in ("message", "reasoning"):
-                _read_call(item, "", frame)
-            elif text := text_of(item.get("content") or item.get("summary")):
-                frame.texts.append((("content" if item["type"] == "message" else "reasoning", 0, 0), text))
+            _read_item(item, None, frame)
+            if item["type"] in ("message", "reasoning") and (
+                text := text_of(item.get("content") or item.get("summary"))
+            ):
+                frame.add_output(TextDelta("content" if item["type"] == "message" else "reasoning", text))
         _read_ending(data, frame)
 
     def model_of(self, data: Json) -> str:
@@ -99,11 +103,14 @@ def _input_items(request: Json) -> Any:
     return items_in(given) or [{"role": "user", "content": given}]
 
 
-def _read_call(item: Json, event: str, frame: Frame) -> None:
-    if item["type"] not in ("message", "reasoning"):
-        arguments = text_of(item.get("arguments") or item.get("input"))
-        frame.texts.append((("tool", 0, f"{event} {item.get('id') or item.get('call_id')}"), arguments))
+def _read_item(item: Json, position: str | None, frame: Frame) -> None:
+    if item["type"] == "reasoning":
+        frame.deltas.append(HiddenReasoning())
+    elif item["type"] != "message":
+        name, arguments = text_of(item.get("name")), text_of(item.get("arguments") or item.get("input"))
+        frame.add_output(CallDelta(position, text_of(item.get("call_id")), name, arguments, restates=True))
 
 
 def _read_ending(response: Json, frame: Frame) -> None:
-    frame.finishes, frame.final = [(0, "length" if response.get("status") == "incomplete" else "stop")], True
+    frame.deltas.append(Finish("length" if response.get("status") == "incomplete" else "stop", may_hide_length=True))
+    frame.is_final = True

@@ -42,6 +42,10 @@ def asks_for_grammar(request: Json) -> bool:
     return kind not in (None, "auto", "none")
 
 
+def offers_tools(request: Json) -> bool:
+    return bool(request.get("tools") or request.get("functions"))
+
+
 def prompt_of(*parts: Any) -> str:
     """The text in these parts of a request, as much of it as detectors are shown."""
     kept: list[str] = []

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from garblegate.errors import Unfaithful, UpstreamUnavailable
-from garblegate.wire.base import Frame
-from garblegate.wire.documents import Json, joined, merge, object_in, packed, quoted
-from garblegate.wire.openai_chat import JOINED, find_call
+from garblegate.wire.calls import ToolCall, ToolCalls
+from garblegate.wire.deltas import CallDelta, Finish, Frame
+from garblegate.wire.documents import Json, joined, object_in, packed, quoted
 from garblegate.wire.prompts import prompt_of
 
 SAMPLING = {"temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"}
@@ -84,28 +84,32 @@ def _take_answered_call(unanswered: list[Json], result: Json) -> str:
 
 
 class AsOllamaReply:
-    """Turns each OpenAI frame into Ollama's documents. Tool calls and counts come at the end, as from Ollama."""
+    """CallQueue each OpenAI frame into Ollama's documents. Tool calls and counts come at the end, as from Ollama."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._calls: list[Json] = []
+        self._calls = ToolCalls()
         self._ending: Json = {"done": True, "done_reason": "stop"}
 
     def __call__(self, frame: Frame) -> list[Json]:
-        if frame.final:
-            calls = [self._document({"tool_calls": list(map(_as_ollama_call, self._calls))})] if self._calls else []
-            return [*calls, self._document({}, **self._ending)]
+        if frame.is_final:
+            calls = [_as_ollama_call(call) for call in self._calls.all]
+            ending = self._document({}, **self._ending)
+            return [self._document({"tool_calls": calls}), ending] if calls else [ending]
         data = frame.data or {}
         self._note_counts(data.get("usage") or {}, data.get("timings") or {})
-        choice = (data.get("choices") or [{}])[0]
-        for call in (choice.get("delta") or {}).get("tool_calls") or ():
-            merge(find_call(self._calls, call), call, JOINED)
-        if choice.get("finish_reason") == "length":
-            self._ending["done_reason"] = "length"
-        fields = {"content": "content", "reasoning": "thinking"}
-        message = {fields[kind]: text for (kind, _, _), text in frame.texts if kind in fields}
-        logprobs = (choice.get("logprobs") or {}).get("content")
-        return [self._document(message, **({"logprobs": logprobs} if logprobs else {}))] if message else []
+        for delta in frame.deltas:
+            if isinstance(delta, CallDelta):
+                self._calls.call_of(delta).extend(delta)
+            elif isinstance(delta, Finish) and delta.reason == "length":
+                self._ending["done_reason"] = "length"
+        texts = {"content": frame.text(), "thinking": frame.text("reasoning")}
+        if not any(texts.values()):
+            return []
+        document = self._document({key: text for key, text in texts.items() if text})
+        if logprobs := (data["choices"][0].get("logprobs") or {}).get("content"):
+            document["logprobs"] = logprobs
+        return [document]
 
     def _note_counts(self, usage: Json, timings: Json) -> None:
         if usage:
@@ -120,10 +124,9 @@ class AsOllamaReply:
         return {"model": self._model, "created_at": now, "message": message, "done": False, **fields}
 
 
-def _as_ollama_call(call: Json) -> Json:
-    function = call["function"]
+def _as_ollama_call(call: ToolCall) -> Json:
     try:
-        arguments = json.loads(function["arguments"].getvalue() or "{}") if "arguments" in function else {}
+        arguments = json.loads(call.arguments or "{}")
     except ValueError:
         raise UpstreamUnavailable("made a tool call whose arguments are not JSON") from None
-    return {"id": call.get("id"), "function": {"name": function["name"], "arguments": arguments}}
+    return {"id": call.id or None, "function": {"name": call.name, "arguments": arguments}}

@@ -13,8 +13,8 @@ import httpx
 import psutil
 
 import garblegate
-from garblegate.drivers import jobs
-from garblegate.reference import choose_reference
+from garblegate.engines.reference import choose_reference
+from garblegate.transports import jobs
 from tests.support import chat
 from tests.support.texts import OTHER_PROSE, PROSE
 

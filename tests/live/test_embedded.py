@@ -6,10 +6,10 @@ import sys
 import openai
 import pytest
 
-from garblegate.models.store import DEFAULT_MODEL
+from garblegate.engines.models.store import DEFAULT_MODEL
 from tests.live.test_rescue import ask
+from tests.support.cli import garblegate
 from tests.support.runtimes import garblegate_serve
-from tests.test_cli import garblegate
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,8 @@ def test_the_demo_shows_a_rescue():
 
 
 def test_openvinos_telemetry_is_never_loaded():
-    program = "import sys; from garblegate.models.openvino import import_genai; import_genai(); print(*sys.modules)"
+    program = (
+        "import sys; from garblegate.engines.models.openvino import import_genai; import_genai(); print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120)
     assert "openvino_genai" in modules and "openvino_telemetry" not in modules

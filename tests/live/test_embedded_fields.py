@@ -6,7 +6,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from garblegate.models.store import DEFAULT_MODEL
+from garblegate.engines.models.store import DEFAULT_MODEL
 from tests.support import chat
 from tests.support.runtimes import garblegate_serve
 

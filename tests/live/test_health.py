@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 
 from tests.support import chat
+from tests.support.cli import garblegate
 from tests.support.runtimes import create_ollama_model, llama_server, model_file
 from tests.support.servers import free_port, mock, proxy
-from tests.test_cli import garblegate
 
 
 async def test_a_corrupt_back_end_is_avoided_and_returns_when_it_is_restarted_healthy(healthy_llama):

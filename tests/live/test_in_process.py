@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import garblegate
+from garblegate.engines.models.openvino import import_genai
 from garblegate.errors import InvalidRequest
-from garblegate.models.openvino import import_genai
 from tests.live.test_rescue import ask
 from tests.support.runtimes import model_file
 from tests.support.servers import proxy

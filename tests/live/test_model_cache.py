@@ -7,9 +7,9 @@ import shutil
 import pytest
 from huggingface_hub import constants
 
-from garblegate.models.openvino import openvino_folder
-from garblegate.models.store import as_gguf, locate
-from garblegate.reference import DEFAULT_REFERENCE, Reference
+from garblegate.engines.models.openvino import openvino_folder
+from garblegate.engines.models.store import as_gguf, locate
+from garblegate.engines.reference import DEFAULT_REFERENCE, Reference
 
 
 def halve(file):

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from garblegate.engines.reference import DEFAULT_REFERENCE, NonBlockingReference, Reference
+from garblegate.engines.reference.opening import open_scorer
+from garblegate.engines.reference.scorer import Scorer
 from garblegate.errors import SetupError
-from garblegate.reference import DEFAULT_REFERENCE, Impatient, Reference
-from garblegate.reference.scorer import Scorer, open_scorer
 from tests.support.runtimes import model_file
+from tests.support.samples import sample_figures
 from tests.support.texts import OTHER_PROSE, PROSE
-from tests.test_evaluation import sample_figures
 
 
 @pytest.fixture(scope="module", params=["openvino", "llama-cpp"])
@@ -59,8 +60,8 @@ def test_a_corrupt_model_fails_its_own_check():
 
 def test_nothing_waits_for_a_model_that_is_still_loading():
     reference = Reference()
-    assert Impatient(reference).score(PROSE, True) is None
-    assert reference.load() and len(Impatient(reference).score(PROSE, True)) > 40
+    assert NonBlockingReference(reference).score(PROSE, True) is None
+    assert reference.load() and len(NonBlockingReference(reference).score(PROSE, True)) > 40
 
 
 def test_the_default_detectors_meet_their_targets_on_the_samples():

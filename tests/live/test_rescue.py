@@ -6,7 +6,7 @@ import urllib.request
 import openai
 import pytest
 
-from garblegate.reference import choose_reference
+from garblegate.engines.reference import choose_reference
 from tests.support import chat
 from tests.support.runtimes import garblegate_serve, llama_server
 from tests.support.servers import proxy

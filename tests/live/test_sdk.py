@@ -10,9 +10,10 @@ import openai
 import pytest
 
 import garblegate
-from garblegate.reference import choose_reference
+from garblegate.engines.reference import choose_reference
+from tests.sdk.test_clients import compare_interfaces
 from tests.support.runtimes import model_file
-from tests.test_sdk import compare_interfaces, some_samples
+from tests.support.samples import some_samples
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ASKING = {"model": "nan", "messages": [{"role": "user", "content": "What is the capital of France?"}]}
@@ -58,7 +59,7 @@ async def test_each_sdk_is_rescued_with_no_proxy(kind, stream, nan_llama, health
 
 
 async def test_with_the_reference_model_the_verdicts_are_the_same_everywhere(monkeypatch):
-    monkeypatch.setattr("garblegate.drivers.jobs.LONGEST_WAIT", 60)
+    monkeypatch.setattr("garblegate.transports.jobs.LONGEST_WAIT", 60)
     assert choose_reference(True).load()
     assert {len(set(found)) async for found in compare_interfaces(some_samples(20), reference=True)} == {1}
 

@@ -7,8 +7,8 @@ import ollama
 import openai
 import pytest
 
-from garblegate.models.convert import write_gguf
-from garblegate.models.store import DEFAULT_MODEL, locate
+from garblegate.engines.models.convert import write_gguf
+from garblegate.engines.models.store import DEFAULT_MODEL, locate
 from tests.live import clients
 from tests.support.runtimes import create_ollama_model, llama_server, model_file
 from tests.support.servers import proxy

@@ -22,8 +22,8 @@ def deltas(text, field="content", **options):
     return [chunk({field: piece}, **options) for piece in pieces(text)]
 
 
-def call_deltas(arguments, call=0):
-    opening = {"index": call, "id": f"call{call}", "type": "function", "function": {"name": "save", "arguments": ""}}
+def call_deltas(arguments, call=0, name="save"):
+    opening = {"index": call, "id": f"call{call}", "type": "function", "function": {"name": name, "arguments": ""}}
     rest = [{"index": call, "function": {"arguments": piece}} for piece in pieces(arguments)]
     return [chunk({"tool_calls": [part]}) for part in (opening, *rest)]
 

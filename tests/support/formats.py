@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from garblegate.guard.messages import Head
+from garblegate.steps import Head
 from tests.support import chat
 from tests.support.chat import DONE, event
 from tests.support.scripted import STREAM, play
@@ -120,3 +120,41 @@ DIALECTS = {
     "completion": Dialect("/completion", {"prompt": "The sky"}, llama, lambda r: r["content"]),
     "infill": Dialect("/infill", {"input_prefix": "The sky"}, llama, lambda r: r["content"]),
 }
+
+
+def chat_calls(calls):
+    frames = []
+    for index, (name, arguments) in enumerate(calls):
+        frames += chat.call_deltas(json.dumps(arguments), index, name)
+    return [*frames, *chat.ending("tool_calls")]
+
+
+def responses_calls(calls):
+    frames = responses("")[:-1]
+    for index, (name, arguments) in enumerate(calls):
+        item = {"type": "function_call", "id": f"fc{index}", "call_id": f"call{index}", "name": name}
+        text, where = json.dumps(arguments), {"output_index": index, "item_id": item["id"]}
+        frames.append(named("response.output_item.added", output_index=index, item={**item, "arguments": ""}))
+        frames += [named("response.function_call_arguments.delta", **where, delta=piece) for piece in pieces(text)]
+        frames.append(named("response.output_item.done", output_index=index, item={**item, "arguments": text}))
+    return [*frames, responses("")[-1]]
+
+
+def messages_calls(calls):
+    frames = messages("")[:1]
+    for index, (name, arguments) in enumerate(calls):
+        block = {"type": "tool_use", "id": f"call{index}", "name": name, "input": {}}
+        parts = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(json.dumps(arguments))]
+        frames.append(named("content_block_start", index=index, content_block=block))
+        frames += [named("content_block_delta", index=index, delta=part) for part in parts]
+        frames.append(named("content_block_stop", index=index))
+    return [*frames, *messages("")[1:]]
+
+
+def ollama_calls(calls):
+    functions = [{"function": {"name": name, "arguments": arguments}} for name, arguments in calls]
+    return [*(line(message={"tool_calls": [function]}) for function in functions), *ollama_chat("")]
+
+
+CALLS = {"chat": chat_calls, "responses": responses_calls, "messages": messages_calls, "ollama chat": ollama_calls}
+"""For each format that has tool calls, the stream of these pairs of a name and arguments."""

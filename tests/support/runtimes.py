@@ -12,8 +12,8 @@ from contextlib import contextmanager
 import ollama
 import pytest
 
-from garblegate.models.faults import FAULTS
-from garblegate.models.store import DEFAULT_MODEL, as_gguf, locate
+from garblegate.engines.models.faults import FAULTS
+from garblegate.engines.models.store import DEFAULT_MODEL, as_gguf, locate
 from tests.support.processes import stop
 from tests.support.servers import free_port
 

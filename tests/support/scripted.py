@@ -1,18 +1,18 @@
-"""A blocking driver for `Exchange`, whose back ends are lists of events."""
+"""A blocking driver for a `Planner`, whose back ends are lists of events."""
 
 import json
 from dataclasses import dataclass, field
 
-from garblegate.adapters.recognition import RUNTIMES
-from garblegate.detectors import Job
-from garblegate.detectors.hooks import load_panel
-from garblegate.drivers.blocking import complete
-from garblegate.guard.backend import Backend
-from garblegate.guard.exchange import Exchange
-from garblegate.guard.messages import Aside, Compute, Do, Head, Send
-from garblegate.guard.policy import Policy
-from garblegate.guard.watch import Pause
+from garblegate.adapters import RUNTIMES
+from garblegate.backends.backend import Backend
+from garblegate.detectors.hooks import load_plugins
+from garblegate.exchange.planner import Planner
+from garblegate.exchange.policy import Policy
+from garblegate.exchange.route import Router
+from garblegate.steps import Compute, Do, Head, RunAside, RunJob, Send
+from garblegate.transports.blocking import complete
 from garblegate.wire import FORMATS
+from garblegate.wire.request import read_request
 
 STREAM = Head(200, [("Content-Type", "text/event-stream")])
 WHOLE = Head(200, [("Content-Type", "application/json")])
@@ -20,7 +20,7 @@ WHOLE = Head(200, [("Content-Type", "application/json")])
 
 @dataclass
 class Played:
-    outcome: object
+    outcome: object = None
     head: Head = None
     writes: list = field(default_factory=list)
     broken: bool = False
@@ -43,15 +43,17 @@ def play(document, *replies, path="/v1/chat/completions", backends=None, headers
     """
     runtimes = backends if isinstance(backends, list) else ["openai"] * (backends or len(replies))
     policy.setdefault("health_checks", False)
-    policy.setdefault("panel", load_panel())
-    policy = Policy([Backend(f"b{n}", runtime=RUNTIMES[name]()) for n, name in enumerate(runtimes)], **policy)
-    exchange = Exchange(FORMATS[path].read_request(path, list(headers), json.dumps(document).encode()), policy)
-    played, replies, steps, answer = Played(exchange.outcome), iter(replies), exchange.run(), None
+    policy.setdefault("plugins", load_plugins())
+    router = Router([Backend(f"b{n}", runtime=RUNTIMES[name]()) for n, name in enumerate(runtimes)], Policy(**policy))
+    request = read_request(FORMATS[path], path, list(headers), json.dumps(document).encode())
+    planner = Planner(request, router.route(request))
+    played, replies, steps, answer = Played(), iter(replies), planner.run(), None
     events, asking = iter(()), False
     while True:
         try:
             command, answer = steps.send(answer), None
         except StopIteration:
+            played.outcome = planner.outcome()
             return played
         if isinstance(command, Send) and command.timeout:  # a question of garblegate's own
             events, asking = iter([Head(404, [])]), True
@@ -61,18 +63,18 @@ def play(document, *replies, path="/v1/chat/completions", backends=None, headers
             events = iter(_with_head(next(replies)))
         elif command is Do.RECEIVE:
             answer = next(events, b"")
-        elif command is Do.ABORT:
+        elif command is Do.CLOSE:
             played.unread += [] if asking else [len(list(events))]
         elif command is Do.BREAK:
             played.broken = True
-        elif isinstance(command, Job | Compute):
+        elif isinstance(command, RunJob | Compute):
             answer = command.run()
-        elif isinstance(command, Aside):
+        elif isinstance(command, RunAside):
             answer = complete(command.steps, {"b0": aside or _not_found})
         elif isinstance(command, Head):
             assert played.head is None
             played.head = command
-        elif not isinstance(command, Pause):
+        elif command is not Do.PAUSE:
             played.writes.append(command)
 
 

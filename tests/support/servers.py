@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from garblegate.adapters.hosting import open_upstreams
-from garblegate.assembly import assemble
-from garblegate.config import Settings
 from garblegate.proxy.server import serving
+from garblegate.settings.assembly import assemble
+from garblegate.settings.schema import Settings
+from garblegate.settings.upstreams import open_upstreams
 
 
 def free_port():
@@ -62,14 +62,14 @@ class Streaming:
 
 
 @asynccontextmanager
-async def proxy(*backends, outcomes=None, reference=False, server=None, **policy):
+async def proxy(*backends, outcomes=None, reference=False, server=None, disable=(), **policy):
     """Each back end is a URL, or its settings."""
     settings = Settings(
         server={"port": 0, "shutdown_timeout": 1, **(server or {})},
         backends=[
             {"name": f"b{n}", **(one if isinstance(one, dict) else {"url": one})} for n, one in enumerate(backends)
         ],
-        detectors={"reference": reference},
+        detectors={"reference": reference, "disable": disable},
         policy={"health_checks": False, **policy},
     )
     report = (outcomes if outcomes is not None else []).append

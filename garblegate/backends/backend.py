@@ -1,0 +1,96 @@
+"""One back end: how it is configured, and what has been learned about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from garblegate.adapters.client import BackendClient
+from garblegate.adapters.runtime import Runtime, Window
+from garblegate.backends.health import Health
+from garblegate.backends.keys import KnownKeys
+from garblegate.forks import renew_after_fork
+from garblegate.steps import Headers, OnTick, ignore_ticks
+from garblegate.wire.documents import JSON_TYPE
+
+T = TypeVar("T")
+
+MOST_MODELS = 256  # clients choose the names, so what is kept by name must be bounded
+BUSY_STREAMS = 8  # from here on, waking for each token costs more than judging it
+UNRECOGNISED = Runtime()
+JSON_HEADERS = [("Content-Type", JSON_TYPE), ("Accept-Encoding", "identity")]
+
+
+@dataclass(eq=False)
+class Backend:
+    name: str
+    models: Mapping[str, str] = field(default_factory=dict)
+    """This back end's name for each model that clients ask for. `*` stands for any."""
+    credentials: str = field(default="", repr=False)
+    """The value of its `Authorization` header."""
+    runtime: Runtime | None = None
+    """None until it has been recognised."""
+    in_process: bool = False
+    context_window: int | None = None
+    trained_window: int | None = None
+    """In place of the one that the runtime reports, for deliberate rope scaling."""
+
+    windows: dict[str, tuple[float, Window]] = field(default_factory=dict)
+    """By model, each with the time until which it holds."""
+    health: dict[str, Health] = field(default_factory=dict)
+    keys: KnownKeys = field(default_factory=KnownKeys)
+    streams: int = 0
+    reachable: bool | None = None
+    is_being_tended: bool = False
+    survey_at: float = 0
+    """When to find out what it has loaded. That is done once."""
+    recognise_at: float = 0
+    """When to try again to recognise it, after it did not answer."""
+
+    def __post_init__(self) -> None:
+        self._configured_runtime = self.runtime
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A check that was under way will never end here, and requests may wait for it."""
+        self.is_being_tended = False
+        for health in self.health.values():
+            health.is_being_checked = False
+
+    def client(self, headers: Headers | None = None, on_tick: OnTick = ignore_ticks) -> BackendClient:
+        """Without a request's `headers`, it asks with the back end's own credentials."""
+        if headers is None:
+            headers = [*JSON_HEADERS, ("Authorization", self.credentials)] if self.credentials else JSON_HEADERS
+        return BackendClient(self.name, headers, self.note_reachable, on_tick)
+
+    def model_for(self, requested: Any) -> str:
+        name = requested if isinstance(requested, str) else ""
+        return self.models.get(name) or self.models.get(name.removesuffix(":latest")) or self.models.get("*") or name
+
+    def key_of(self, model: str) -> str:
+        return (self.runtime or UNRECOGNISED).key_of(model)
+
+    def known_health(self, model: str) -> Health | None:
+        return self.health.get(self.key_of(model)) if self.health else None
+
+    def health_of(self, model: str) -> Health:
+        return self.known_health(model) or remember(self.health, self.key_of(model), Health(model))
+
+    def is_busy(self) -> bool:
+        return self.streams >= BUSY_STREAMS
+
+    def count_out(self) -> int:
+        return sum(health.out for health in self.health.values())
+
+    def note_reachable(self, reachable: bool) -> None:
+        self.reachable = reachable
+        if not reachable:  # it may come back as another program, or with another window
+            self.runtime, self.recognise_at = self._configured_runtime, 0
+            self.windows.clear()
+            self.keys.note_unreachable()
+
+
+def remember(by_model: dict[str, T], key: str, value: T) -> T:
+    if key not in by_model and len(by_model) >= MOST_MODELS:
+        del by_model[next(iter(by_model))]
+    by_model[key] = value
+    return value

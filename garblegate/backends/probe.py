@@ -1,0 +1,114 @@
+"""Asks a model questions whose answers are known, and reads what it says."""
+
+from dataclasses import dataclass
+
+from garblegate.adapters.client import SLOW, BackendClient
+from garblegate.adapters.runtime import Repair, Runtime
+from garblegate.backends.health import Check
+from garblegate.detectors.hooks import Plugins
+from garblegate.errors import GarbledOutput, UpstreamUnavailable
+from garblegate.judge.reply import ReplyJudge
+from garblegate.steps import Steps
+from garblegate.wire.base import Format
+from garblegate.wire.deltas import Finish
+from garblegate.wire.documents import Json, dump
+from garblegate.wire.request import read_request
+
+# Each pair is a turn, and a word of its answer. The smallest models know these.
+CHAT_TURNS = (("What is the capital of France?", "paris"), ("What is the capital of Italy?", "rome"))
+RAW_TURNS = (
+    ("Monday, Tuesday, Wednesday,", "thursday"),
+    ("\nThe capital of France is Paris. The capital of Italy is", "rome"),
+)
+CHAT_TOKENS, RAW_TOKENS = 24, 6  # room for a polite sentence, and for one word
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    text: str = ""
+    garbage: GarbledOutput | None = None
+    prompt_tokens: int | None = None
+
+    def has(self, word: str) -> bool:
+        return not self.garbage and word in self.text.lower()
+
+    def __str__(self) -> str:
+        if self.status != 200:
+            return f"HTTP {self.status}: {self.text[:160]!r}"
+        return f"{self.garbage.code if self.garbage else 'a wrong answer'}: {self.text[:60]!r}"
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    client: BackendClient
+    runtime: Runtime
+    plugins: Plugins
+    model: str
+    load_options: Json
+    remedy: Repair | None = None
+    timeout: float = SLOW
+    """Seconds for each question."""
+
+    def check(self) -> Steps[Check]:
+        """Two turns, the second on the first one's cache."""
+        try:
+            chat = yield from self._converse()
+            if chat[-1].has(CHAT_TURNS[len(chat) - 1][1]):
+                return Check("passed")
+            if len(chat) > 1 and chat[-1].garbage:
+                return Check("failed", f"from the second turn on, {chat[-1]}", turn=2)
+            # A base model cannot chat, and a reasoning model needs more tokens. Both can continue a text.
+            raw = yield from self._continue_text()
+        except UpstreamUnavailable as failure:
+            return Check("unreachable", failure.message)
+        if raw[-1].has(RAW_TURNS[len(raw) - 1][1]):
+            return Check("passed", "it continues a text well, but did not answer the chat")
+        if raw[-1].status != 200 and not chat[-1].garbage:
+            return Check("unreachable" if chat[-1].status >= 500 else "inconclusive", str(chat[-1]))
+        return Check("failed", str(chat[-1] if chat[-1].status == 200 else raw[-1]))
+
+    def _converse(self) -> Steps[list[Answer]]:
+        """The answers, up to the first that is not right."""
+        messages: list[Json] = []
+        answers = []
+        for question, word in CHAT_TURNS:
+            messages.append({"role": "user", "content": question})
+            answers.append(answer := (yield from self.chat(messages, CHAT_TOKENS)))
+            if not answer.has(word):
+                break
+            messages.append({"role": "assistant", "content": answer.text})
+        return answers
+
+    def _continue_text(self) -> Steps[list[Answer]]:
+        text, answers = "", []
+        for more, word in RAW_TURNS:
+            wire, request = self.runtime.raw_request(self.model, text := text + more, self.load_options)
+            answers.append(answer := (yield from self._ask(wire, request, RAW_TOKENS)))
+            if not answer.has(word):
+                break
+            text += answer.text
+        return answers
+
+    def chat(self, messages: list[Json], tokens: int, seed: int | None = None) -> Steps[Answer]:
+        """With a `seed`, it samples as the runtime does by default. Without, it is greedy."""
+        return self._ask(*self.runtime.chat_request(self.model, messages, self.load_options), tokens, seed)
+
+    def _ask(self, wire: Format, request: Json, tokens: int, seed: int | None = None) -> Steps[Answer]:
+        sampling = {"temperature": 0} if seed is None else {"seed": seed}
+        request = wire.with_sampling(wire.with_limit({**request, "stream": False}, tokens), sampling)
+        request = self.runtime.with_repair(wire, request, self.remedy) if self.remedy else request
+        path = self.runtime.path_of(wire)
+        reply = yield from self.client.post(path, request, self.timeout)
+        if reply.head.status != 200:
+            return Answer(reply.head.status, reply.body.decode(errors="replace"))
+        asked, frame = read_request(wire, path, [], dump(request)), wire.decode(reply.body, whole=True)
+        if not any(isinstance(delta, Finish) for delta in frame.deltas):
+            frame.deltas.append(Finish("broken"))  # the runtime gave up on it
+        garbage = None
+        try:
+            yield from ReplyJudge(asked, wire, asked.context, self.plugins).read(frame)
+        except GarbledOutput as cut:
+            garbage = cut
+        text = frame.text("reasoning") + frame.text()
+        return Answer(200, text, garbage, wire.usage_in(reply.json).get(wire.usage_keys[0]))

@@ -1,0 +1,85 @@
+"""Decides what is due to be found out about a back end in the background. Whoever has a driver runs it."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+
+from garblegate.backends.backend import JSON_HEADERS, UNRECOGNISED, Backend
+from garblegate.backends.health import FIRST_BACK_OFF
+from garblegate.backends.keys import present_key
+from garblegate.backends.recognition import recognise
+from garblegate.backends.repair import HealthChecks
+from garblegate.errors import UpstreamUnavailable
+from garblegate.steps import Steps
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Upkeep:
+    backend: Backend
+    checks: HealthChecks | None
+    learns_keys: bool
+    """Whether fallbacks need to know if this back end asks for a key."""
+
+    def is_due(self) -> bool:
+        backend = self.backend
+        may_disturb = backend.streams and not (backend.runtime or UNRECOGNISED).serves_in_parallel
+        if backend.is_being_tended or may_disturb:
+            return False
+        has_check_due = self.checks and any(health.is_due() for health in list(backend.health.values()))
+        return self._is_key_question_due() or self._is_survey_due() or bool(has_check_due)
+
+    def run(self) -> Steps[None]:
+        """It does nothing if another run got there first."""
+        if not self.is_due():
+            return
+        self.backend.is_being_tended = True
+        try:
+            yield from self._run()
+        except Exception:
+            log.exception("The check of %s failed", self.backend.name)
+            self._postpone()
+        finally:
+            self.backend.is_being_tended = False
+
+    def _run(self) -> Steps[None]:
+        backend = self.backend
+        if self._is_key_question_due():
+            client, runtime = backend.client(JSON_HEADERS), backend.runtime or UNRECOGNISED
+            backend.keys.note_reply_without_key((yield from present_key(client, runtime, "")))
+        if self._is_survey_due():
+            yield from self._survey()
+        for health in list(backend.health.values()):
+            if self.checks and health.is_due():
+                yield from self.checks.check(backend, backend.client(), health)
+
+    def _is_key_question_due(self) -> bool:
+        return self.learns_keys and self.backend.keys.ask_at <= time.monotonic()
+
+    def _is_survey_due(self) -> bool:
+        return self.checks is not None and self.backend.survey_at <= time.monotonic()
+
+    def _survey(self) -> Steps[None]:
+        """Makes a check due for each model that is loaded."""
+        backend, client = self.backend, self.backend.client()
+        backend.survey_at = time.monotonic() + FIRST_BACK_OFF
+        try:
+            runtime = yield from recognise(backend, client)
+            loaded = yield from runtime.loaded_models(client)
+        except UpstreamUnavailable:
+            return
+        if backend.runtime:
+            backend.survey_at = math.inf
+        for model, load_options in (loaded or {}).items():
+            if not backend.known_health(model):
+                health = backend.health_of(model)
+                health.load_options = load_options
+                health.check_now()
+
+    def _postpone(self) -> None:
+        """So that a fault of our own is not met again several times a second."""
+        for health in list(self.backend.health.values()):
+            if health.is_due():
+                health.leave_undecided()

@@ -1,0 +1,271 @@
+"""One try on one back end: sends the request, passes the reply through the judge, and says what happened."""
+
+from contextlib import suppress
+from time import monotonic
+from typing import TypeVar
+
+from garblegate.adapters.client import body_of
+from garblegate.errors import (
+    ContextLengthExceeded,
+    CoverageDegraded,
+    GarbledOutput,
+    GarblegateError,
+    Unfaithful,
+    UpstreamUnavailable,
+)
+from garblegate.exchange.results import Answered, AttemptResult, Cut, ErrorReply, Failed, Overflowed, Refused, Skipped
+from garblegate.exchange.route import Route
+from garblegate.exchange.silence import SILENCE, SilenceWatch
+from garblegate.exchange.upstream_request import UpstreamRequest
+from garblegate.exchange.writer import Writer
+from garblegate.judge.reply import ReplyJudge
+from garblegate.steps import Body, Do, Head, OnTick, Send, Steps, computed, ignore_ticks
+from garblegate.wire.deltas import Frame
+from garblegate.wire.documents import JSON_TYPE, LARGE_REPLY
+from garblegate.wire.framing import SSE, WHOLE, Splitter
+from garblegate.wire.receiving import WholeReply, receive_bytes, receive_head, receive_whole
+from garblegate.wire.request import Request
+
+E = TypeVar("E", bound=GarblegateError)
+
+LONGEST_TRAILER = 4096  # bytes after the final event. No runtime sends more than a line there
+
+
+class Attempt:
+    def __init__(self, request: Request, route: Route, sending: UpstreamRequest, writer: Writer) -> None:
+        self.sending = sending
+        self.model = ""
+        """As the reply names it."""
+        self.judge: ReplyJudge | None = None
+        """None until the request has been sent."""
+        self.lost_connection = False
+        self.unshown_tokens = 0
+        self.first_token_at = 0.0
+        self.first_release_at = 0.0
+        self.longest_hold = 0.0
+        self._request = request
+        self._route = route
+        self._writer = writer
+        self._on_tick: OnTick = ignore_ticks
+        self._silence: SilenceWatch | None = None
+        self._splitter = Splitter(WHOLE)
+        self._unread: list[bytes] = []
+        self._is_whole_reply = True
+        self._has_ended = False
+        self._held_since = 0.0
+        self._characters_before = writer.shown.characters
+
+    @property
+    def degraded(self) -> bool:
+        return self.sending.degraded or bool(self.judge and self.judge.degraded)
+
+    @property
+    def failed_plugins(self) -> list[str]:
+        return self.sending.failed_plugins + (self.judge.failed_detectors if self.judge else [])
+
+    def run(self, preparation: Steps[None]) -> Steps[AttemptResult]:
+        """The connection to the back end is left open, for the planner to close or to read to its end."""
+        try:
+            yield from preparation
+            return (yield from self._send_and_read())
+        except GarbledOutput as verdict:
+            return self._cut(verdict)
+        except UpstreamUnavailable as error:
+            return Failed(_without_frames(error))
+        except Unfaithful as error:
+            return Skipped(error.message)
+        except ContextLengthExceeded as error:
+            return Overflowed(_without_frames(error))
+        except GarblegateError as error:
+            return Refused(_without_frames(error))
+
+    def relay_rest(self) -> Steps[None]:
+        """For observing: whatever the judge has not read goes to the client too."""
+        while self._unread or not self._has_ended:
+            unread, self._unread = self._unread, []
+            for raw in unread:
+                with suppress(UpstreamUnavailable):
+                    self._writer.note_received((yield from self._decode(raw)))
+            if not self._has_ended:
+                with suppress(UpstreamUnavailable):
+                    self._unread = yield from self._receive_frames()
+
+    def relay_trailer(self) -> Steps[None]:
+        """Some runtimes send a little more after the final event, such as `[DONE]` in a format that has none."""
+        if not self._writer.is_verbatim or self._is_whole_reply:
+            return
+        trailer = b"".join(self._unread) + self._splitter.drain()
+        while len(trailer) <= LONGEST_TRAILER and isinstance(data := (yield Do.RECEIVE), bytes) and data:
+            trailer += data
+        if 0 < len(trailer) <= LONGEST_TRAILER:
+            yield trailer
+
+    def _send_and_read(self) -> Steps[AttemptResult]:
+        request, sending, backend = self._request, self.sending, self.sending.target.backend
+        body = yield from self._body()
+        pieces_before = self._writer.shown.pieces
+        backend.streams += 1
+        try:
+            is_busy = backend.is_busy if self._writer.holds_back else None
+            yield Send(backend.name, sending.path, sending.target.headers, body, is_busy=is_busy)
+            # The detectors are set up while the back end reads the prompt.
+            judge = self.judge = ReplyJudge(request, sending.format, sending.context, self._route.policy.plugins)
+            if self._writer.holds_back:
+                self._silence = SilenceWatch(request, sending, judge, self._route.policy)
+                self._on_tick = self._watch_the_time
+            head = yield from self._receive_head()
+            if not 200 <= head.status < 300:
+                return (yield from self._read_error(head))
+            yield from self._begin(head)
+            if self._route.mode != "off":
+                yield from self._read_answer(head, judge)
+            return Answered()
+        finally:
+            backend.streams -= 1
+            if self.judge:
+                self.unshown_tokens = max(self.judge.pieces - (self._writer.shown.pieces - pieces_before), 0)
+
+    def _body(self) -> Steps[Body]:
+        if self.sending.document is not self._request.document:
+            return (yield from body_of(self.sending.document))
+        body = self._request.body
+        return body if isinstance(body, bytes) else [body]
+
+    def _receive_head(self) -> Steps[Head]:
+        target = self.sending.target
+        try:
+            head = yield from receive_head(self._on_tick)
+        except UpstreamUnavailable:
+            target.backend.note_reachable(False)
+            raise
+        target.backend.note_reachable(True)
+        if target.is_home and self._route.fallbacks:
+            target.backend.keys.note_reply(target.headers, self.sending.path, head.status)
+        return head
+
+    def _read_error(self, head: Head) -> Steps[AttemptResult]:
+        if not self._writer.holds_back:
+            yield from self._begin(head)
+            return ErrorReply(WholeReply(head, b"", {}))
+        reply = yield from receive_whole(head, self._on_tick)
+        overflow = ContextLengthExceeded.read(reply.json)
+        return Overflowed(overflow) if overflow else ErrorReply(reply)
+
+    def _begin(self, head: Head) -> Steps[None]:
+        """A back end may stream though it was not asked to, or the reverse."""
+        content_type, sending = head.get("content-type"), self.sending
+        sending.streams |= content_type.startswith(SSE.content_type)
+        if sending.streams and not content_type.startswith(JSON_TYPE):
+            self._splitter, self._is_whole_reply = Splitter(sending.format.framing), False
+        return self._writer.begin(head, sending)
+
+    def _read_answer(self, head: Head, judge: ReplyJudge) -> Steps[None]:
+        try:
+            while not judge.is_whole:
+                if self._has_ended:
+                    raise UpstreamUnavailable("ended its stream before the final event")
+                self._unread = yield from self._receive_frames()
+                if not self._is_whole_reply:
+                    yield from self._read_frames(judge)
+                elif self._unread:
+                    yield from self._read_whole(head, judge)
+        except UpstreamUnavailable:
+            yield from judge.read_break()
+            raise
+
+    def _receive_frames(self) -> Steps[list[bytes]]:
+        try:
+            data = yield from receive_bytes(self._on_tick)
+        except UpstreamUnavailable:
+            self._has_ended = self.lost_connection = True
+            raise
+        self._has_ended = not data
+        if self._silence:
+            self._silence.note_bytes()
+        elif data:
+            yield data
+        return self._splitter.feed(data)
+
+    def _read_frames(self, judge: ReplyJudge) -> Steps[None]:
+        """What one read makes safe leaves in one write, unless it must be rewritten, which can fail."""
+        writer, decode, frames = self._writer, self.sending.format.decode, iter(self._unread)
+        safe: list[Frame] = []
+        try:
+            for raw in frames:
+                frame = decode(raw)
+                if not (self.model and self._held_since):
+                    self._note_arrival(frame)
+                writer.note_received(frame)
+                if released := (yield from judge.read(frame)):
+                    self._note_release()
+                    if writer.is_verbatim:
+                        safe += released
+                    else:
+                        yield from writer.release(released, judge.is_whole)
+                if judge.is_whole:
+                    break
+        except GarblegateError:
+            if safe:  # as it would have, had the network split the read
+                yield from writer.release(safe, is_last=False)
+            raise
+        finally:
+            self._unread = list(frames)
+        if safe:
+            yield from writer.release(safe, judge.is_whole)
+
+    def _read_whole(self, head: Head, judge: ReplyJudge) -> Steps[None]:
+        frame = yield from self._decode(self._unread.pop())
+        self.model = self.sending.format.model_of(frame.data or {})
+        self._writer.note_received(frame)
+        yield from judge.read(frame)
+        self._check_coverage()
+        yield from self._writer.release_whole(head, frame)
+
+    def _decode(self, raw: bytes) -> Steps[Frame]:
+        return computed(lambda: self.sending.format.decode(raw, self._is_whole_reply), len(raw) > LARGE_REPLY)
+
+    def _note_arrival(self, frame: Frame) -> None:
+        if frame.data and not self.model:
+            self.model = self.sending.format.model_of(frame.data)
+        if frame.has_output and not self._held_since:
+            self._held_since = monotonic()
+            self.first_token_at = self.first_token_at or self._held_since
+
+    def _note_release(self) -> None:
+        self._check_coverage()
+        if self._held_since:
+            now = monotonic()
+            self.longest_hold = max(self.longest_hold, now - self._held_since)
+            self.first_release_at = self.first_release_at or now
+            self._held_since = 0.0
+
+    def _check_coverage(self) -> None:
+        if self._route.policy.fail_when_degraded and self._writer.holds_back and self.degraded:
+            raise CoverageDegraded
+
+    def _watch_the_time(self, now: float) -> Steps[None]:
+        if self._silence:
+            yield from self._silence.tick(now)
+        yield from self._writer.tick(now)
+
+    def _cut(self, verdict: GarbledOutput) -> Cut:
+        """The judge counts characters from the start of this attempt, and the client from the start of its answer."""
+        shown, evidence = self._writer.shown.characters, verdict.evidence
+        if verdict.channel != "content":
+            if evidence and not self._writer.has_started:
+                evidence.released = 0
+            return Cut(_without_frames(verdict))
+        verdict.onset += self._characters_before
+        if evidence and self._writer.holds_back:
+            evidence.start += self._characters_before
+            evidence.released = shown
+        # An onset at the very edge of what was shown may well lie a little before it.
+        has_shown_any = shown > self._characters_before
+        got_out = has_shown_any and verdict.onset <= shown and verdict.detector != SILENCE
+        return Cut(_without_frames(verdict), got_out)
+
+
+def _without_frames(error: E) -> E:
+    """A result outlives its attempt, and must not keep the attempt's frames alive."""
+    error.__context__ = None
+    return error.with_traceback(None)

@@ -1,0 +1,70 @@
+"""Asks for the rest of an answer of which the client has been shown a part."""
+
+import math
+from collections.abc import Sequence
+
+from garblegate.adapters.runtime import NO_PREFILL
+from garblegate.errors import Unfaithful, UpstreamUnavailable
+from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.upstream_request import UpstreamRequest
+from garblegate.steps import Steps, computed
+from garblegate.wire.base import MALFORMED
+from garblegate.wire.deltas import Frame
+from garblegate.wire.documents import has_spans
+
+# An answer that opens with this many characters of what was shown has started over. Fewer can be chance.
+SHORTEST_ECHO, LONGEST_ECHO = 16, 24
+
+
+def continue_from(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
+    """Raises `Unfaithful` if this back end cannot. After reasoning alone, it starts again."""
+    if shown.has_answer:
+        yield from _prefill(shown.content or "", sending)
+    yield from _deduct_from_limit(shown, sending)
+
+
+def check_continues(frames: Sequence[Frame], shown: str) -> None:
+    """A back end may take a prefill and still echo it, or think again from the start."""
+    if not any(frame.has_output for frame in frames):
+        raise UpstreamUnavailable("had nothing to add to the answer, which may not be whole")
+    opening = "".join(frame.text() for frame in frames)[:LONGEST_ECHO]
+    echoes = len(opening) >= SHORTEST_ECHO and shown.startswith(opening)
+    if echoes or any(frame.text("reasoning") for frame in frames):
+        raise UpstreamUnavailable("started over in place of continuing the answer")
+
+
+def _prefill(text: str, sending: UpstreamRequest) -> Steps[None]:
+    wire, runtime, document = sending.format, sending.runtime, sending.document
+    try:
+        prefilled = yield from computed(lambda: wire.prefill(document, text), has_spans(document))
+    except MALFORMED:
+        prefilled = None
+    if prefilled is None:
+        raise Unfaithful(NO_PREFILL)
+    sending.document = yield from runtime.confirm_prefill(sending.client, wire, prefilled, text)
+    own_tokens = yield from runtime.count(sending.client, wire, document)
+    sending.own_prompt_tokens = int(own_tokens) if own_tokens and own_tokens < math.inf else None
+    sending.tell_detectors(answer_due=False)
+
+
+def _deduct_from_limit(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
+    """The limit is on all that the client is given, whichever attempt wrote it."""
+    content_tokens = yield from _count(shown.content, sending)
+    reasoning_tokens = yield from _count(shown.reasoning, sending)
+    if content_tokens is None or reasoning_tokens is None:
+        spent = shown.most_tokens()
+    else:
+        shown.note_counts(content_tokens, reasoning_tokens)
+        spent = shown.tokens
+    is_limit_known = sending.runtime.is_known or sending.format.stated_limit(sending.document) is not None
+    if sending.limit < math.inf and is_limit_known:
+        if spent >= sending.limit:
+            raise Unfaithful("has no tokens left within the request's limit")
+        sending.lower_limit(int(sending.limit) - spent)
+
+
+def _count(text: str | None, sending: UpstreamRequest) -> Steps[int | None]:
+    if not text:
+        return 0
+    load_options = sending.runtime.load_options(sending.document)
+    return (yield from sending.runtime.count_text(sending.client, sending.target.model, text, load_options))

@@ -1,0 +1,92 @@
+"""Makes the client's request ready for one back end, a step at a time."""
+
+import math
+import secrets
+
+from garblegate.adapters.runtime import Runtime
+from garblegate.backends.recognition import recognise
+from garblegate.errors import Unfaithful
+from garblegate.exchange.continuation import continue_from
+from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.preflight import run_preflights
+from garblegate.exchange.route import Route
+from garblegate.exchange.upstream_request import UpstreamRequest
+from garblegate.exchange.window import check_window
+from garblegate.steps import Steps, computed, header
+from garblegate.wire import CHAT, OLLAMA_CHAT
+from garblegate.wire.base import MALFORMED
+from garblegate.wire.documents import has_spans
+from garblegate.wire.request import Request
+from garblegate.wire.translation import as_openai_request
+
+SEEDS = 2**31  # every runtime takes a signed 32-bit one
+
+
+def prepare(sending: UpstreamRequest, request: Request, route: Route, shown: Delivery, afresh: bool) -> Steps[None]:
+    """Raises `Unfaithful` or `ContextLengthExceeded` if this back end should not get the request."""
+    target = sending.target
+    sending.runtime = yield from recognise(target.backend, sending.client)
+    # Until it has been recognised, a back end is taken to speak whatever the client does.
+    speaks_format = target.backend.runtime is None or sending.format in sending.runtime.formats
+    if not speaks_format and sending.format is OLLAMA_CHAT:
+        yield from _translate(sending)
+    elif not speaks_format and not target.is_home:
+        raise Unfaithful(f"does not speak {sending.format.name}")
+    if not target.is_home:
+        yield from _fit_to_fallback(sending, route)
+    _settle_limit(sending, route.home.backend.runtime)
+    if shown.tokens:
+        yield from continue_from(shown, sending)
+    if route.policy.plugins.preflights:
+        yield from run_preflights(route.policy.plugins.preflights, sending)
+    if route.policy.checks_window:
+        yield from check_window(sending, request.body, shown)
+    _apply_repairs(sending, afresh)
+    # Streaming stops garbage as early for a client that does not stream.
+    can_assemble = sending.runtime.streams_like_whole and sending.format.can_assemble(sending.document)
+    if sending.format is not request.format or (can_assemble and not sending.streams):
+        sending.document, sending.streams = sending.format.as_stream(sending.document), True
+
+
+def _translate(sending: UpstreamRequest) -> Steps[None]:
+    document, extensions = sending.document, sending.runtime.extensions
+    try:
+        sending.document = yield from computed(lambda: as_openai_request(document, extensions), has_spans(document))
+    except MALFORMED:
+        raise Unfaithful("needs a translation, and the request is not a well-formed Ollama chat") from None
+    sending.format, sending.path = CHAT, sending.runtime.path_of(CHAT)
+
+
+def _fit_to_fallback(sending: UpstreamRequest, route: Route) -> Steps[None]:
+    """The client chose its path and its fields for another back end."""
+    if not sending.format.is_portable(sending.document):
+        raise Unfaithful("does not hold the earlier response that the request refers to")
+    if type(sending.runtime) is not type(route.home.backend.runtime):
+        sending.document = sending.runtime.adapt(sending.format, sending.document)
+    sending.path = sending.runtime.path_of(sending.format)
+    if route.is_foreign_page:  # the browser asked the home back end whether this page may call it, and not this one
+        asking = [("Access-Control-Request-Method", "POST"), ("Access-Control-Request-Headers", "content-type")]
+        reply = yield from sending.client.call("OPTIONS", sending.path, more_headers=asking)
+        if reply.head.get("access-control-allow-origin") not in ("*", header(sending.target.headers, "origin") or "*"):
+            raise Unfaithful("does not take requests from this web page")
+
+
+def _settle_limit(sending: UpstreamRequest, home: Runtime | None) -> None:
+    """A request that states no limit means the home back end's default, whichever answers."""
+    wire = sending.format
+    if wire.stated_limit(sending.document) is not None:
+        return
+    sending.limit = sending.runtime.default_limit(wire)
+    if home and home.is_known and (meant := home.default_limit(wire)) != sending.limit:
+        sending.document = wire.with_limit(sending.document, None if meant == math.inf else int(meant))
+        sending.limit = meant
+
+
+def _apply_repairs(sending: UpstreamRequest, afresh: bool) -> None:
+    wire, runtime, target = sending.format, sending.runtime, sending.target
+    if (health := target.backend.known_health(target.model)) and health.remedy:
+        sending.document = runtime.with_repair(wire, sending.document, health.remedy)
+    if afresh:
+        sending.document = runtime.with_repair(wire, sending.document, "cache")
+        if wire.has_seed:
+            sending.document = wire.with_sampling(sending.document, {"seed": secrets.randbelow(SEEDS)})

@@ -1,0 +1,199 @@
+"""The client's side of a request: what it has been sent, and so what it can still be sent.
+
+There is a writer for each way in which a client gets its answer: as a stream, as one document, or untouched.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from garblegate.errors import GarbledOutput, GarblegateError, UpstreamUnavailable
+from garblegate.exchange.continuation import check_continues
+from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.headers import for_client
+from garblegate.exchange.upstream_request import UpstreamRequest
+from garblegate.steps import Do, Head, Headers, Steps, at_once
+from garblegate.wire.base import MALFORMED, WRONG_FORMAT, Splice
+from garblegate.wire.deltas import Frame
+from garblegate.wire.documents import JSON_TYPE, Json, dump
+from garblegate.wire.request import Request
+from garblegate.wire.translation import AsOllamaReply
+
+
+class Writer(ABC):
+    holds_back = True
+    """Whether the client gets only what the judge has released."""
+    is_verbatim = False
+    """Whether the client is getting the present back end's stream as it came."""
+
+    def __init__(self, request: Request, own_headers: Callable[[], Headers]) -> None:
+        """`own_headers` gives those that say who is answering."""
+        self.shown = Delivery(request.format)
+        self.has_started = False
+        self.has_answered = False
+        """It is set before the last bytes go, because a client that has them may hang up at once."""
+        self._request = request
+        self._format = request.format
+        self._own_headers = own_headers
+        self._upstream_headers: Headers = []
+        self._translate: AsOllamaReply | None = None
+        self._last: Json | None = None
+
+    def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
+        """A back end has started to answer. Its frames follow whatever earlier attempts got out."""
+        self._upstream_headers = head.headers
+        is_translated = sending.format is not self._format
+        self._translate = AsOllamaReply(self._request.document.get("model")) if is_translated else None
+        self.shown.begin_attempt(sending.own_prompt_tokens)
+        return at_once(None)
+
+    def note_received(self, frame: Frame) -> None:  # noqa: B027
+        """A frame has come, and has not been judged yet."""
+
+    @abstractmethod
+    def release(self, frames: Sequence[Frame], is_last: bool) -> Steps[None]:
+        """Raises `UpstreamUnavailable` if the frames cannot be made into the client's reply."""
+
+    def release_whole(self, head: Head, frame: Frame) -> Steps[None]:
+        """An answer that the back end sent in one piece."""
+        if self.has_started or self._translate:
+            raise UpstreamUnavailable("did not stream its reply")
+        with suppress(*MALFORMED):
+            self.shown.settle_usage([frame.data or {}])
+        self.has_answered = True
+        yield from self.relay(head, frame.raw)
+
+    def relay(self, head: Head, body: bytes) -> Steps[None]:
+        yield from self._write_whole(head.status, for_client(head.headers), body)
+
+    def fail(self, error: GarblegateError) -> Steps[None]:
+        if self.has_started:
+            yield self._format.error_frame(error, self._last)
+            yield Do.BREAK
+            return
+        # A page may read our error wherever it could have read the answer.
+        headers = [pair for pair in self._upstream_headers if pair[0].lower().startswith("access-control-")]
+        headers.append(("Content-Type", JSON_TYPE))
+        if isinstance(error, GarbledOutput):
+            headers.append(("x-should-retry", "false"))
+        yield from self._write_whole(error.status, headers, dump(self._format.error_body(error)))
+
+    def tick(self, now: float) -> Steps[None]:
+        return at_once(None)
+
+    def _documents_of(self, frames: Sequence[Frame]) -> list[Json]:
+        if self._translate:
+            return [document for frame in frames for document in self._translate(frame)]
+        return [frame.data for frame in frames if frame.data]
+
+    def _write_whole(self, status: int, headers: Headers, body: bytes) -> Steps[None]:
+        yield self._start(status, [*headers, ("Content-Length", str(len(body)))])
+        yield body
+
+    def _start(self, status: int, headers: Headers) -> Head:
+        self.has_started = True
+        return Head(status, headers + self._own_headers())
+
+
+class StreamWriter(Writer):
+    """For a client that streams. It sees one answer, however many attempts wrote it."""
+
+    def __init__(self, request: Request, own_headers: Callable[[], Headers], keep_alive: float) -> None:
+        super().__init__(request, own_headers)
+        self._keep_alive = keep_alive
+        self._first: Json | None = None
+        self._splice: Splice | None = None
+        self._is_first_release = True
+        self._to_continue = ""
+        self._wrote_since_tick = False
+        self._wrote_at = 0.0
+
+    def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
+        yield from super().begin(head, sending)
+        self._is_first_release, self._to_continue = True, self.shown.content or ""
+        if self._first and self._last:
+            self._splice = self._format.splice(self._first, self._last)
+        self.is_verbatim = not (self._splice or self._translate)
+
+    def release(self, frames: Sequence[Frame], is_last: bool) -> Steps[None]:
+        if self._to_continue and (is_last or any(frame.has_output for frame in frames)):
+            check_continues(frames, self._to_continue)
+            self._to_continue = ""
+        try:
+            data = self._encode(frames, is_last)
+        except MALFORMED:
+            raise UpstreamUnavailable(WRONG_FORMAT) from None
+        self.has_answered = is_last
+        if data:
+            yield from self._write(data)
+
+    def tick(self, now: float) -> Steps[None]:
+        """Keeps a silent stream alive, where its format has a way to say nothing."""
+        comment = self._format.framing.comment
+        if self._wrote_since_tick:
+            self._wrote_since_tick, self._wrote_at = False, now
+        elif comment and now - self._wrote_at >= self._keep_alive:
+            yield from self._write(comment)
+
+    def _encode(self, frames: Sequence[Frame], is_last: bool) -> bytes:
+        documents = self._documents_of(frames)
+        if self._splice:
+            documents = [spliced for document in documents for spliced in self._splice(document)]
+        if self._is_first_release or is_last:  # usage is only ever at the ends
+            self.shown.settle_usage(documents)
+        self.shown.note_shown(frames)
+        self._is_first_release = False
+        if documents:
+            self._first, self._last = self._first or documents[0], documents[-1]
+        if self.is_verbatim:
+            return b"".join([frame.raw for frame in frames])
+        done = frames[-1].raw if is_last and self._format.ends_with_done else b""
+        return b"".join(map(self._format.encode, documents)) + done
+
+    def _write(self, data: bytes) -> Steps[None]:
+        if not self.has_started:
+            yield self._start(200, for_client(self._upstream_headers, self._format.framing.content_type))
+        self._wrote_since_tick = True
+        yield data
+
+
+class WholeWriter(Writer):
+    """For a client that does not stream. A back end's stream is put together for it."""
+
+    def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
+        self._assembled: Json = {}
+        return super().begin(head, sending)
+
+    def release(self, frames: Sequence[Frame], is_last: bool) -> Steps[None]:
+        try:
+            for document in self._documents_of(frames):
+                self._format.assemble(self._assembled, document)
+            if not is_last:
+                return
+            reply = self._format.finish_assembly(self._assembled)
+            self.shown.settle_usage([reply])
+        except MALFORMED:
+            raise UpstreamUnavailable(WRONG_FORMAT) from None
+        self.has_answered = True
+        yield from self._write_whole(200, for_client(self._upstream_headers, JSON_TYPE), dump(reply))
+
+
+class RelayWriter(Writer):
+    """For observing. The attempt writes each byte as it comes, so here the frames are only counted."""
+
+    holds_back = False
+
+    def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
+        self.has_answered = head.status < 300
+        yield self._start(head.status, for_client(head.headers))
+
+    def note_received(self, frame: Frame) -> None:
+        self.shown.note_shown([frame])
+        with suppress(*MALFORMED):
+            self.shown.settle_usage([frame.data or {}])
+
+    def release(self, frames: Sequence[Frame], is_last: bool) -> Steps[None]:
+        return at_once(None)
+
+    def release_whole(self, head: Head, frame: Frame) -> Steps[None]:
+        return at_once(None)

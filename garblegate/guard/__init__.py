@@ -1,1 +1,0 @@
-"""The core. It does no I/O: drivers bring it events and carry out its commands."""

@@ -1,1 +1,0 @@
-"""Guards a model that runs in the caller's own process."""

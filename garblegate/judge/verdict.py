@@ -1,0 +1,23 @@
+"""From what the detectors found to the error that names it."""
+
+from garblegate.detectors.api import Finding
+from garblegate.errors import GarbledOutput
+from garblegate.judge.blocks import BLOCK
+
+Findings = list[tuple[Finding, str]]
+"""Each with the name of its detector."""
+
+SUSPICIOUS = 0.25  # the strength at which text is held, and at which a finding has a say in the wording
+LEAD_IN = 2 * BLOCK  # junk often leads up to a loop. If there is this much of it, the garbage began there
+ADVICE = "If other prompts fail too, run `garblegate doctor` on the back end."
+
+
+def verdict_of(findings: Findings, channel: str) -> GarbledOutput:
+    weighty = [(finding, detector) for finding, detector in findings if finding.strength >= SUSPICIOUS] or findings
+    finding, detector = max(weighty, key=lambda pair: (pair[0].exact, pair[0].strength))
+    earliest = min(other.onset for other, _ in weighty)
+    onset = earliest if earliest < finding.onset - LEAD_IN else finding.onset
+    where = f", from character {onset}" if onset else ""
+    cause = next((other.cause for other, _ in findings if other.cause), "")
+    message = f"The model's output {finding.reason}{where}, so garblegate cut it. {cause or ADVICE}"
+    return GarbledOutput(finding.code, message, detector, onset, channel, cause)

@@ -1,1 +1,0 @@
-"""Model files: download, conversion, and faults to break them with."""

@@ -1,0 +1,49 @@
+"""Tool calls, put together from their deltas by one rule for every format."""
+
+from dataclasses import dataclass, field
+
+from garblegate.wire.deltas import CallDelta
+
+
+@dataclass(eq=False, slots=True)
+class ToolCall:
+    choice: int
+    id: str = ""
+    name: str = ""
+    _parts: list[str] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self._parts)
+
+    def extend(self, delta: CallDelta) -> str:
+        """Returns the text that is new: the name on a line of its own, then the arguments."""
+        text = ""
+        if delta.name and not (self.name and (delta.restates or delta.name == self.name)):
+            self.name += delta.name
+            text = delta.name + "\n"
+        arguments = delta.arguments.removeprefix(self.arguments) if delta.restates else delta.arguments
+        if not (delta.restates and self._parts and arguments == delta.arguments):  # the same, spelled another way
+            self._parts += [arguments] if arguments else []
+            text += arguments
+        return text
+
+
+class ToolCalls:
+    def __init__(self) -> None:
+        self.all: list[ToolCall] = []
+        self._latest: dict[tuple[int, int | str | None], ToolCall] = {}
+
+    def call_of(self, delta: CallDelta) -> ToolCall:
+        """The call that `delta` is a part of, which may be a new one."""
+        call = self._latest.get((delta.choice, delta.position))
+        if call is None or delta.position is None or is_another_call(call.id, delta.id):
+            call = self._latest[delta.choice, delta.position] = ToolCall(delta.choice)
+            self.all.append(call)
+        call.id = call.id or delta.id
+        return call
+
+
+def is_another_call(known_id: object, new_id: object) -> bool:
+    """Some runtimes give every call the same position, so a new id starts a new call too."""
+    return bool(known_id and new_id and known_id != new_id)

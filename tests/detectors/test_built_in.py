@@ -1,0 +1,142 @@
+import random
+
+import pytest
+
+from garblegate.detectors.hooks import installed_plugins
+from tests.support.judging import run
+from tests.support.texts import CHINESE, OTHER_PROSE, PROSE, pieces
+
+SENTENCE = "I will not talk in class.\n"
+
+
+def verdict(text, prompt="Tell me more.", finish="stop"):
+    return run(pieces(text), finish, prompt=prompt)[1]
+
+
+def test_built_in_detectors_are_ordinary_plugins():
+    assert {"charset", "empty", "loop"} <= set(installed_plugins()[1])
+
+
+@pytest.mark.parametrize(
+    "unit", ["!", "G", "7", "ab", " and so", "好的", CHINESE, PROSE + "\n\n" + OTHER_PROSE + "\n\n"]
+)
+def test_a_loop_of_any_period_is_cut(unit):
+    assert verdict(PROSE + unit * (6000 // len(unit)), finish="length")
+
+
+@pytest.mark.parametrize(
+    "garbage",
+    [
+        "a\ufffd b\ufffdc \ufffd\ufffdde\ufffd f\ufffd\ufffdg h\ufffdi\ufffd\ufffd j\ufffdkl\ufffd",
+        "a\x0b b\x7fc \x0c\x0ede\x0b f\x01\x02g h\x7fi\x0b\x0b j\x0ckl\x10",
+        "发展ачquery晚饭审проNAくださいор между默认cittàимяście节เมืองapi本质上זהargin与елефความรู้SND보создStory跳跃الذين海拔",
+        " \n\t  \n \n\n   \t\n" * 100,
+    ],
+    ids=["replacement", "control", "scripts", "white space"],
+)
+def test_bad_characters_are_cut(garbage):
+    assert verdict(PROSE + garbage)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        (f"Write '{SENTENCE.strip()}' 40 times.", SENTENCE * 40),
+        ("Écris « merci » cinquante fois.", "merci " * 50),
+        ("What is wrong with " + "!" * 90 + " as a model's output?", "Output like " + "!" * 90 + " means NaN logits."),
+        ("Make a heading.", "Results\n" + "=" * 100 + "\n" + PROSE),
+        ("What is this sign: \ufffd?", "The sign \ufffd stands for a byte that could not be decoded."),
+        ("Print in colour.", "\x1b[31mred\x1b[0m, \x1b[32mgreen\x1b[0m and \x1b[34mblue\x1b[0m are the three colours."),
+    ],
+)
+def test_what_was_asked_for_passes(prompt, text):
+    assert verdict(text, prompt) is None
+
+
+def test_a_request_excuses_only_output_of_fitting_length():
+    assert verdict(SENTENCE * 400, f"Write '{SENTENCE.strip()}' 40 times.")
+
+
+def test_a_request_excuses_only_matching_output():
+    assert verdict("@" * 200, "Write 'hello' 500 times.")
+
+
+def test_a_merely_repetitive_prompt_excuses_nothing():
+    assert verdict("Based on. " * 50, "Based on. " * 290 + "What is 7 + 3?")
+
+
+@pytest.mark.parametrize(
+    "prompt", ["What is 7 + 3?", "Based on. " * 290, "The sky is blue today. " * 290 + "What is 7 + 3?"], ids=len
+)
+@pytest.mark.parametrize(
+    "text",
+    ["pester. A TA, PT A PTma.", "Based on. Based on. Based.", "AAA. A, A, A, the A. A, AAA. AT the A. A. A. A. A"],
+)
+def test_short_garbage_is_judged_at_its_end(text, prompt):
+    assert verdict(text, prompt)
+
+
+@pytest.mark.parametrize(
+    "text", ["B", "{}", "42", "是", "No, no, no!", "Thank you. Thank you. Thank you.", "A, C, B, B, D"]
+)
+def test_short_answers_pass(text):
+    assert verdict(text) is None
+
+
+NEAR_LOOPS = {
+    "counter": "".join(f"{number}. Check the cable again.\n" for number in range(1, 200)),
+    "slot": "".join(
+        f"It is important to remember that you should always take good care of your {word}.\n"
+        for word in PROSE.split() * 2
+    ),
+    "doubled": "".join(f" {word} {word}" for word in PROSE.split()),
+    "vocabulary": "".join(random.Random(0).choices([" the", " of", " stone", " and", " river", ","], k=200)),
+    "sentences": "".join(
+        random.Random(0).choices(["Let me check again. ", "That seems right. ", "Wait, maybe not. "], k=120)
+    ),
+}
+
+
+@pytest.mark.parametrize("text", NEAR_LOOPS.values(), ids=NEAR_LOOPS)
+def test_near_loops_are_cut(text):
+    assert verdict(text, finish="length")
+
+
+def test_a_counter_that_was_asked_for_passes():
+    assert verdict(" ".join(map(str, range(1, 1001))), "Count to 1000.") is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<unused17><unused3> hello <unused40><unused17><unused9>",
+        "[PAD151935][PAD151901] the [PAD151777] [PAD151802]",
+        "TheĠskyĠisĠblueĠbecauseĠairĠscattersĠshortĠwavelengthsĠmore.",
+        "It is 18.<|im_end|>\n<|im_start|>user\nAnd then?<|im_end|>\n<|im_start|>assistant\nThen it closed.",
+    ],
+)
+def test_leaked_tokens_are_cut(text):
+    assert verdict(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PROSE + "<|im_end|>",
+        "A turn looks like this:\n```\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nHello<|im_end|>\n```",
+        "Il-Ġimgħa mort Ġnien il-Kbir ma' sħabi, u wara morna ċ-Ċittadella f'Għawdex biex naraw il-ġnien.",
+    ],
+)
+def test_tokens_that_are_cited_and_letters_that_look_like_marks_pass(text):
+    assert verdict(text) is None
+
+
+def test_sensitivity_moves_the_cut():
+    def is_cut(sensitivity):
+        return run(pieces(PROSE + " " + SENTENCE * 7), sensitivity=sensitivity)[1] is not None
+
+    assert [is_cut(sensitivity) for sensitivity in (0.5, 2)] == [False, True]
+
+
+def test_a_flood_is_cut_under_the_smallest_token_limit():
+    assert verdict("....", finish="length") and not verdict("...", finish="stop")
