@@ -67,7 +67,7 @@ class Backend:
         if request.path != "/v1/chat/completions":
             return web.Response(status=404)
         if not request.body_exists:
-            return web.Response(status=400)
+            return web.json_response({"error": "The body is empty."}, status=400)
         asked = await request.json()
         if "user" not in asked:  # a known-answer check
             return web.json_response({"choices": [{"message": {"content": "Paris, and Rome."}}]})

@@ -59,6 +59,10 @@ class GarbledOutput(GarblegateError):
         self.cause = cause
         """Set when something other than the back end is the likely cause."""
         self.evidence: Evidence | None = None
+        self.may_be_wanted = False
+        """A right answer can look like this, and the text was not given the time to show whether it ends."""
+        self.is_in_content = channel == "content"
+        """Also for reasoning between `<think>` tags, whose onset counts from the start of the content."""
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {"detector": self.detector, "onset": self.onset, "channel": self.channel}

@@ -4,7 +4,7 @@ import random
 import zlib
 from pathlib import Path
 
-from garblegate.detectors.asked import Asked
+from garblegate.detectors.learned.requests import classify
 from training import corpus
 from training.salads import Salads
 from training.shapes import Shapes
@@ -33,7 +33,7 @@ class Material:
 
         self.written = answers + languages + others + odd
         """Healthy text that someone wrote, for the lexicon."""
-        self.odd = [row for row in odd if not Asked(row["prompt"]).nonsense]
+        self.odd = [row for row in odd if classify(row["prompt"]).nonsense < 0.5]
         self.healthy = [{**row, "text": row["text"][:6000]} for row in answers] + languages + others
         self.healthy += [_excerpt(row, dice) for row in dice.choices(self.written, k=14000)]
         self.shapes = [shapes.row() for _ in range(23000)]

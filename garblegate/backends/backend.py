@@ -40,8 +40,8 @@ class Backend:
     keys: KnownKeys = field(default_factory=KnownKeys)
     streams: int = 0
     reachable: bool | None = None
-    is_being_tended: bool = False
-    survey_at: float = 0
+    has_upkeep_running: bool = False
+    list_models_at: float = 0
     """When to find out what it has loaded. That is done once."""
     recognise_at: float = 0
     """When to try again to recognise it, after it did not answer."""
@@ -52,7 +52,7 @@ class Backend:
 
     def after_fork(self) -> None:
         """A check that was under way will never end here, and requests may wait for it."""
-        self.is_being_tended = False
+        self.has_upkeep_running = False
         for health in self.health.values():
             health.is_being_checked = False
 

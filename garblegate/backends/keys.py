@@ -13,8 +13,8 @@ from garblegate.wire import CHAT
 from garblegate.wire.receiving import WholeReply
 
 CREDENTIAL_HEADER = re.compile(r"auth|(?<!idempotency-)key|token|secret|cookie|credential", re.IGNORECASE)
-# Each of these comes only after the check of the key. llama-server answers a body that is not JSON with 500.
-PAST_THE_KEY_CHECK = {*range(200, 300), 400, 415, 422, 500}
+REFUSALS = (401, 403)
+EMPTY_BODY_ERRORS = (400, 415, 422, 500)  # llama-server answers a body that is not JSON with 500
 MOST_KEYS = 1024  # an open back end accepts any number
 ASK_AGAIN_SECONDS = 5
 FRESH_SECONDS = 60  # for which an accepted key is not asked about again, and so the most that a revoked one lasts
@@ -30,21 +30,36 @@ class KnownKeys:
         """When to ask that."""
         self._accepted_at: dict[bytes, float] = {}
 
-    def note_reply(self, headers: Headers, path: str, status: int) -> None:
+    def note_status(self, headers: Headers, path: str, status: int) -> None:
+        """Of a client's own request, which can be made to fail before its key is looked at."""
+        if 200 <= status < 300:
+            self.note_accepted(headers, path)
+        elif status in REFUSALS:
+            self.note_refused(headers, path)
+
+    def note_accepted(self, headers: Headers, path: str) -> None:
         digest = _digest(headers, path)
-        if status in PAST_THE_KEY_CHECK:
-            self._accept(digest)
-        elif is_refusal_of_key(headers, status):
-            self._accepted_at.pop(digest, None)
-            if self.is_open is not False:
-                self._accepted_at.clear()  # they were accepted when any would be
+        self._accepted_at.pop(digest, None)
+        self._accepted_at[digest] = time.monotonic()
+        if len(self._accepted_at) > MOST_KEYS:
+            del self._accepted_at[next(iter(self._accepted_at))]
+
+    def note_refused(self, headers: Headers, path: str) -> None:
+        self._accepted_at.pop(_digest(headers, path), None)
+        if self.is_open is False:
+            return
+        if header(headers, "origin"):  # it may have refused only the page, so it is asked again
+            self.ask_at = 0
+        else:
+            self._accepted_at.clear()  # they were accepted when any would be
             self.is_open = False
 
     def note_reply_without_key(self, reply: WholeReply | None) -> None:
-        status = reply.head.status if reply else 0
-        if status in PAST_THE_KEY_CHECK or is_refusal_of_key([], status):
-            self.note_reply([], "", status)
-            self.is_open, self.ask_at = status in PAST_THE_KEY_CHECK, math.inf
+        self.ask_at = math.inf
+        if reply and reply.head.status in REFUSALS:
+            self.note_refused([], "")
+        elif reply and is_past_the_key_check(reply):
+            self.is_open = True
         else:
             self.ask_at = time.monotonic() + ASK_AGAIN_SECONDS
 
@@ -57,18 +72,9 @@ class KnownKeys:
         accepted_at = self._accepted_at.get(_digest(headers, path))
         return accepted_at is not None and time.monotonic() - accepted_at < FRESH_SECONDS
 
-    def recall(self, headers: Headers, path: str) -> bool:
+    def was_accepted(self, headers: Headers, path: str) -> bool:
         """For when the back end cannot say: whether it would have accepted this key when it last could."""
-        digest = _digest(headers, path)
-        if accepted := self.is_open or digest in self._accepted_at:
-            self._accept(digest)  # so that not every request waits for a back end that is down
-        return bool(accepted)
-
-    def _accept(self, digest: bytes) -> None:
-        self._accepted_at.pop(digest, None)
-        self._accepted_at[digest] = time.monotonic()
-        if len(self._accepted_at) > MOST_KEYS:
-            del self._accepted_at[next(iter(self._accepted_at))]
+        return bool(self.is_open) or _digest(headers, path) in self._accepted_at
 
 
 def present_key(client: BackendClient, runtime: Runtime, path: str) -> Steps[WholeReply | None]:
@@ -80,9 +86,9 @@ def present_key(client: BackendClient, runtime: Runtime, path: str) -> Steps[Who
         return None
 
 
-def is_refusal_of_key(headers: Headers, status: int) -> bool:
-    """To a web page, a 403 is about its origin."""
-    return status == 401 or (status == 403 and not header(headers, "origin"))
+def is_past_the_key_check(reply: WholeReply) -> bool:
+    """A runtime complains of the empty body in JSON. An HTTP layer that balks before any key is checked does not."""
+    return 200 <= reply.head.status < 300 or (reply.head.status in EMPTY_BODY_ERRORS and bool(reply.json))
 
 
 def _digest(headers: Headers, path: str) -> bytes:

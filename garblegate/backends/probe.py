@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from garblegate.adapters.client import SLOW, BackendClient
 from garblegate.adapters.runtime import Repair, Runtime
 from garblegate.backends.health import Check
+from garblegate.detectors.api import Context
 from garblegate.detectors.hooks import Plugins
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.judge.reply import ReplyJudge
+from garblegate.judge.thoughts import is_unfinished_thought
 from garblegate.steps import Steps
 from garblegate.wire.base import Format
 from garblegate.wire.deltas import Finish
-from garblegate.wire.documents import Json, dump
+from garblegate.wire.documents import Json
 from garblegate.wire.request import read_request
 
 # Each pair is a turn, and a word of its answer. The smallest models know these.
@@ -29,6 +31,8 @@ class Answer:
     text: str = ""
     garbage: GarbledOutput | None = None
     prompt_tokens: int | None = None
+    is_thought: bool = False
+    """The tokens ran out while the model was still reasoning."""
 
     def has(self, word: str) -> bool:
         return not self.garbage and word in self.text.lower()
@@ -98,17 +102,26 @@ class Probe:
         sampling = {"temperature": 0} if seed is None else {"seed": seed}
         request = wire.with_sampling(wire.with_limit({**request, "stream": False}, tokens), sampling)
         request = self.runtime.with_repair(wire, request, self.remedy) if self.remedy else request
-        path = self.runtime.path_of(wire)
-        reply = yield from self.client.post(path, request, self.timeout)
-        if reply.head.status != 200:
-            return Answer(reply.head.status, reply.body.decode(errors="replace"))
-        asked, frame = read_request(wire, path, [], dump(request)), wire.decode(reply.body, whole=True)
-        if not any(isinstance(delta, Finish) for delta in frame.deltas):
-            frame.deltas.append(Finish("broken"))  # the runtime gave up on it
-        garbage = None
-        try:
-            yield from ReplyJudge(asked, wire, asked.context, self.plugins).read(frame)
-        except GarbledOutput as cut:
-            garbage = cut
-        text = frame.text("reasoning") + frame.text()
-        return Answer(200, text, garbage, wire.usage_in(reply.json).get(wire.usage_keys[0]))
+        return ask(self.client, wire, self.runtime.path_of(wire), request, self.plugins, self.timeout)
+
+
+def ask(
+    client: BackendClient, wire: Format, path: str, request: Json, plugins: Plugins, timeout: float = SLOW
+) -> Steps[Answer]:
+    """The reply is judged with no prompt, so that nothing in the question can excuse it."""
+    reply = yield from client.post(path, request, timeout)
+    if reply.head.status != 200:
+        return Answer(reply.head.status, reply.body.decode(errors="replace"))
+    frame = wire.decode(reply.body, whole=True)
+    if not any(isinstance(delta, Finish) for delta in frame.deltas):
+        frame.deltas.append(Finish("broken"))  # the runtime gave up on it
+    context = Context(answer_due=wire.is_templated(request), token_budget=wire.token_budget(request))
+    garbage = None
+    try:
+        yield from ReplyJudge(read_request(wire, path, [], b"{}"), wire, context, plugins).read(frame)
+    except GarbledOutput as cut:
+        garbage = cut
+    reasoning, content = frame.text("reasoning"), frame.text()
+    is_thought = is_unfinished_thought(content) or bool(reasoning and not content)
+    prompt_tokens = wire.usage_in(reply.json).get(wire.usage_keys[0])
+    return Answer(200, reasoning + content, garbage, prompt_tokens, is_thought)

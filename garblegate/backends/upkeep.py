@@ -26,31 +26,31 @@ class Upkeep:
     def is_due(self) -> bool:
         backend = self.backend
         may_disturb = backend.streams and not (backend.runtime or UNRECOGNISED).serves_in_parallel
-        if backend.is_being_tended or may_disturb:
+        if backend.has_upkeep_running or may_disturb:
             return False
         has_check_due = self.checks and any(health.is_due() for health in list(backend.health.values()))
-        return self._is_key_question_due() or self._is_survey_due() or bool(has_check_due)
+        return self._is_key_question_due() or self._is_listing_due() or bool(has_check_due)
 
     def run(self) -> Steps[None]:
         """It does nothing if another run got there first."""
         if not self.is_due():
             return
-        self.backend.is_being_tended = True
+        self.backend.has_upkeep_running = True
         try:
             yield from self._run()
         except Exception:
             log.exception("The check of %s failed", self.backend.name)
             self._postpone()
         finally:
-            self.backend.is_being_tended = False
+            self.backend.has_upkeep_running = False
 
     def _run(self) -> Steps[None]:
         backend = self.backend
         if self._is_key_question_due():
             client, runtime = backend.client(JSON_HEADERS), backend.runtime or UNRECOGNISED
             backend.keys.note_reply_without_key((yield from present_key(client, runtime, "")))
-        if self._is_survey_due():
-            yield from self._survey()
+        if self._is_listing_due():
+            yield from self._list_models()
         for health in list(backend.health.values()):
             if self.checks and health.is_due():
                 yield from self.checks.check(backend, backend.client(), health)
@@ -58,20 +58,20 @@ class Upkeep:
     def _is_key_question_due(self) -> bool:
         return self.learns_keys and self.backend.keys.ask_at <= time.monotonic()
 
-    def _is_survey_due(self) -> bool:
-        return self.checks is not None and self.backend.survey_at <= time.monotonic()
+    def _is_listing_due(self) -> bool:
+        return self.checks is not None and self.backend.list_models_at <= time.monotonic()
 
-    def _survey(self) -> Steps[None]:
+    def _list_models(self) -> Steps[None]:
         """Makes a check due for each model that is loaded."""
         backend, client = self.backend, self.backend.client()
-        backend.survey_at = time.monotonic() + FIRST_BACK_OFF
+        backend.list_models_at = time.monotonic() + FIRST_BACK_OFF
         try:
             runtime = yield from recognise(backend, client)
             loaded = yield from runtime.loaded_models(client)
         except UpstreamUnavailable:
             return
         if backend.runtime:
-            backend.survey_at = math.inf
+            backend.list_models_at = math.inf
         for model, load_options in (loaded or {}).items():
             if not backend.known_health(model):
                 health = backend.health_of(model)

@@ -145,13 +145,19 @@ def evaluate(
     no_reference: NoReference = False,
     sensitivity: Sensitivity = None,
     jobs: Annotated[int, typer.Option(min=1, max=64, help="How many processes to use.")] = 1,
+    under: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also replay each bad row under these rows' prompts.")
+    ] = None,
+    appeal: Annotated[
+        bool, typer.Option("--appeal", help="Let good and natural rows appeal, as through the proxy.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure the installed detectors on labelled streams."""
     from garblegate.cli.eval import run
 
     settings = load_settings(config, _detector_overrides(reference, no_reference, sensitivity))
-    run(files, settings.detectors, jobs, as_json)
+    run(files, settings.detectors, jobs, as_json, under, appeal)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """`garblegate eval`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from functools import cache, partial
@@ -18,20 +18,26 @@ from garblegate.engines.reference import EngineName
 from garblegate.errors import SetupError
 from garblegate.evaluation.figures import Figures, summarise
 from garblegate.evaluation.replay import MeteredReference, Replay, replay
-from garblegate.evaluation.rows import Row, read_rows
+from garblegate.evaluation.rows import Row, read_rows, under_other_prompts
 from garblegate.sdk.guard import Guard
 from garblegate.settings.detectors import plugins_of
 from garblegate.settings.schema import DetectorSettings
 
 MISSES_SHOWN = 40
+OTHER_PROMPTS = 3  # for each bad row
+SOUND_MODEL_GROUPS = ("natural",)  # whose garbage comes from a model that would pass the appeal's question
 
 
-def run(files: list[Path], settings: DetectorSettings, jobs: int, as_json: bool) -> None:
+def run(
+    files: list[Path], settings: DetectorSettings, jobs: int, as_json: bool, under: Path | None, appeal: bool
+) -> None:
     rows = [row for file in files for row in read_rows(file)]
     if not rows:
         raise SetupError("There are no rows to evaluate.")
+    if under:
+        rows += under_other_prompts(rows, list(read_rows(under, needs_text=False)), OTHER_PROMPTS)
     progress = Console(stderr=True)
-    playing = _play_all(rows, settings, jobs)
+    playing = _play_all(rows, partial(_play, settings, appeal), jobs)
     replays = list(track(playing, "Replaying", len(rows), console=progress, disable=not progress.is_terminal))
     summary, misses = summarise(replays), [_describe(replay) for replay in replays if replay.wrong]
     if as_json:
@@ -40,7 +46,7 @@ def run(files: list[Path], settings: DetectorSettings, jobs: int, as_json: bool)
     console = Console(markup=False, highlight=False, width=None if Console().is_terminal else 160)
     for title, parts in summary.items():
         if parts:
-            console.print(_table(f"{title.title()} rows", parts))
+            console.print(_table(f"Rows: {title}", parts))
     console.print("Lengths are medians, in characters. Brackets hold 95% confidence intervals.\n", style="dim")
     for miss in misses[:MISSES_SHOWN]:
         console.print(printable(f"{miss['id']}: {miss['what']}: {miss['excerpt']!r}"), soft_wrap=True)
@@ -48,8 +54,7 @@ def run(files: list[Path], settings: DetectorSettings, jobs: int, as_json: bool)
         console.print(f"... and {len(misses) - MISSES_SHOWN} more misses, which --json lists.")
 
 
-def _play_all(rows: Iterable[Row], settings: DetectorSettings, jobs: int) -> Iterator[Replay]:
-    play = partial(_play, settings)
+def _play_all(rows: Iterable[Row], play: Callable[[Row], Replay], jobs: int) -> Iterator[Replay]:
     if jobs == 1:
         yield from map(play, rows)
         return
@@ -67,9 +72,15 @@ def _load(model: str, engine: EngineName) -> MeteredReference:
     return reference
 
 
-def _play(settings: DetectorSettings, row: Row) -> Replay:
+def _play(settings: DetectorSettings, appeal: bool, row: Row) -> Replay:
     reference = _load(settings.reference_model, settings.engine) if settings.reference else None
-    result = replay(row, Guard(row.prompt, detectors=plugins_of(settings, reference)))
+    guard = partial(
+        Guard, row.prompt, system=row.system, channel=row.channel, detectors=plugins_of(settings, reference)
+    )
+    result = replay(row, guard())
+    is_sound = row.onset is None or row.group in SOUND_MODEL_GROUPS
+    if appeal and is_sound and result.cut and result.cut.may_be_wanted:
+        result = replay(row, guard(on_appeal=True))
     if reference:
         result.scored, reference.read = reference.read, 0
     return result

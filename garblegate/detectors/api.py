@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 ChannelKind = Literal["content", "reasoning", "tool"]
+Oddity = Literal["repetition", "nonsense", "transcript"]
+
+HOLD = 0.3  # a strength that holds the text back, and adds little to other findings
 
 # A few tokens can print as nothing: half a character, a stop sequence, the tag that opens reasoning. More cannot.
 INVISIBLE_TOKENS = 16
@@ -32,6 +35,8 @@ class Context:
     """How many tokens the model can be trusted with, or 0 if unknown."""
     room: int = 0
     """How many of them the prompt leaves."""
+    user_turn: str = ""
+    """The last thing that the user said, which is a part of `prompt`."""
 
 
 @dataclass(slots=True)
@@ -69,6 +74,10 @@ class Finding:
     """The onset is right to the character, not only to the block. Such a finding is the one that names a cut."""
     cause: str = ""
     """A sentence or two, if the likely cause is not a broken back end. The cut is then not held against it."""
+    oddity: Oddity | None = None
+    """Set if a right answer can look like this. The text may then get time to end by itself."""
+    unit: str = ""
+    """What is repeated, in an exact loop."""
 
 
 @dataclass(frozen=True, slots=True)

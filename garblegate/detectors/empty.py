@@ -1,7 +1,7 @@
 """No answer, where one was due."""
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
-from garblegate.detectors.api import INVISIBLE_TOKENS
+from garblegate.detectors.api import HOLD, INVISIBLE_TOKENS
 
 
 class Empty:
@@ -17,7 +17,7 @@ class Empty:
             return None
         if text.finish == "stop" or (text.finish == "length" and self._context.token_budget > INVISIBLE_TOKENS):
             return Finding("empty_output", "is empty", onset=0)
-        return None if text.finish else Finding("empty_output", "is blank so far", onset=0, strength=0.3)
+        return None if text.finish else Finding("empty_output", "is blank so far", onset=0, strength=HOLD)
 
 
 @hookimpl

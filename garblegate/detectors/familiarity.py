@@ -1,55 +1,56 @@
 """Text that is unlike any healthy text: salad of tokens or of words, or a few words over and over."""
 
+from collections import deque
+
 from garblegate.detectors import Context, Finding, Text, hookimpl
-from garblegate.detectors.asked import Asked
+from garblegate.detectors.api import HOLD
 from garblegate.detectors.learned.familiarity import FamiliarityNetworks
 from garblegate.detectors.names import ends_near_a_name
+from garblegate.detectors.quotes import ends_in_a_quote
 
+DOUBT = 0.2  # below this, a block counts as sound, and garbage can only start after it
+NEAR_A_NAME = 0.35  # of the strength above `HOLD`
 # A long answer has many chances to look wrong and a short one has few, so at one false-cut rate it needs less proof.
-SHORT_ANSWER, LAST_LOOK = 96, 1.3
-HELD = 0.3
-STEEPEST = 0.55  # one strange block, however strange, is not proof; the last, cut off anywhere, still less
+SHORT_ANSWER, SHORT_ANSWER_WEIGHT = 96, 1.3
+# One strange block, however strange, is not proof. The last may be cut off anywhere, and so counts for still less.
+STEEPEST_RISE, STEEPEST_LAST_RISE = 0.55, 0.41
+# At the token limit, this mean strength over the last blocks is proof. Of healthy answers that are stopped at a random
+# place, 1 in 500 reaches it.
+DEAD_END, DEAD_END_BLOCKS = 0.42, 4
 
 
 class Familiarity:
     name = "familiarity"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked.of(context.prompt)
-        self._reader = FamiliarityNetworks()
+        self._prompt = context.prompt
+        self._networks = FamiliarityNetworks()
         self._onset = 0
-        self._strength = 0.0
+        self._strengths = deque([0.0], maxlen=DEAD_END_BLOCKS)
 
     def read(self, text: Text) -> Finding | None:
-        strength, repetitive = self._reader.read(text.block, text.finish)
-        if strength > 0.2 and self._is_wanted(text, repetitive):
-            self._reader.forget()
+        strength, is_repetitive = self._networks.read(text.block, text.finish)
+        if strength > DOUBT and ends_in_a_quote(text, self._prompt):
+            self._networks.forget()
             strength = 0
-        if strength > HELD and self._is_plausible(text, repetitive):
-            strength = HELD + (strength - HELD) * 0.35
+        if strength > HOLD and not is_repetitive and ends_near_a_name(text):
+            strength = HOLD + (strength - HOLD) * NEAR_A_NAME
         if text.finish and text.end <= SHORT_ANSWER:
-            strength *= LAST_LOOK
+            strength *= SHORT_ANSWER_WEIGHT
         else:
-            strength = min(strength, max(self._strength, 0) + (0.75 * STEEPEST if text.finish else STEEPEST))
-        self._strength = strength
-        if strength < 0.2:
+            strength = min(strength, self._strengths[-1] + (STEEPEST_LAST_RISE if text.finish else STEEPEST_RISE))
+        if text.finish == "length" and sum(self._strengths) >= DEAD_END * DEAD_END_BLOCKS:
+            strength = max(strength, 1)
+        self._strengths.append(max(strength, 0))
+        if strength < DOUBT:
             self._onset = text.end
         if strength <= 0:
             return None
-        if repetitive:
-            return Finding("near_loop", "circles around a few words or signs", self._onset, strength)
-        return Finding("gibberish", "is unlike any language or code", self._onset, strength)
-
-    def _is_plausible(self, text: Text, repetitive: bool) -> bool:
-        if repetitive and self._asked.refrains and text.end - self._onset < 1024:
-            return True
-        if self._asked.has_benefit_of_doubt(text, self._onset) or (not repetitive and ends_near_a_name(text)):
-            return True
-        return text.finish != "length" and text.end - self._onset < 512 and self._asked.rearranges(text.recent[-64:])
-
-    def _is_wanted(self, text: Text, repetitive: bool) -> bool:
-        # The loop detector counts the copies of whatever was requested or quoted.
-        return self._asked.excuses_gibberish(text) or (repetitive and self._asked.copies(text.recent[-24:]) > 0)
+        if is_repetitive:
+            return Finding(
+                "near_loop", "circles around a few words or signs", self._onset, strength, oddity="repetition"
+            )
+        return Finding("gibberish", "is unlike any language or code", self._onset, strength, oddity="nonsense")
 
 
 @hookimpl

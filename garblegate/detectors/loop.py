@@ -1,106 +1,153 @@
-"""Exact loops and floods: the text ends in copies of one unit, from one character to several paragraphs."""
+"""Exact loops and floods: the text ends in copies of one unit, from one character to several paragraphs.
+
+How many copies prove a loop depends on what the unit is, and above all on how the text ends. Repetition that was wanted
+ends by itself, so a text that only the token limit could stop needs far less proof. Lengths are in characters past the
+first copy. They were set so that public answers and OCR output pass, and each is just above the longest seen there.
+"""
 
 import re
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
-from garblegate.detectors.asked import Asked
+from garblegate.detectors.api import HOLD
 from garblegate.detectors.period import Period
+from garblegate.detectors.quotes import is_quoted
 
-RULES = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…⠀")  # what dividers, dot leaders and bars are drawn with
+RULE_MARKS = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…⠀")  # what dividers, dot leaders and bars are drawn with
+NAN_MARKS = frozenset(".!?@")  # what NaN logits give: one of a vocabulary's first tokens, for ever
+# These have letters, but fill tables as numbers do.
 CELL = re.compile(r"""(?i)\b(?:null|none|nil|nan|true|false|n/a|0x\w\w|0\.0f)\b|</?\w+/?>|&\w+;|["']\w?["']|\\\w+""")
-OLLAMA_GIVES_UP = 28  # it ends a stream without a word after about 31 equal tokens
-SHORT_ANSWER = 256
-NAN_MARKS = ".!?@"  # what NaN logits give: one token of the vocabulary, for ever
-ONLY_A_MARK = re.compile(rf"([{NAN_MARKS}])\1{{3,}}")
-STUTTER = re.compile(
-    r"(?P<phrase>(?P<start>[^\W\d]{3,}(?: [^\W\d]+)*)(?: (?!(?P=start))[^\W\d]+)+[.,;] )(?P=phrase)+(?P=start)\.?"
-)
+
+OPENING = 16  # a loop that starts within so many characters has no sound text before it
+DOTS_OPENING = 4  # after a word, dots may lead to a page number
+LONGEST_TOKEN = 8  # a unit up to this long can be one token that is stuck
+LONG_UNIT = 100  # a passage so long is seldom said twice running
+
+# While the text goes on, or has ended by itself.
+WORD_BYTES, WORD_COPIES = 64, 7  # "no, no, no"
+PASSAGE_BYTES, PASSAGE_COPIES = 136, 2  # a refrain, or an edit that repeats the old text
+AFTER_SOUND_TEXT = 256  # more, for a phrase. A model that has just written well is less likely to be broken
+DIGIT_RUN = 256  # a googol has a hundred zeros
+DATA, DATA_CELLS, DATA_ROWS = 640, 16, 64  # a matrix of zeros
+DRAWING, DRAWING_COPIES = 208, 24
+RULE_RUN = 1536  # tables are padded to their widest cell
+RULE_AT_OPENING = 320
+MARK_RUN = 96  # "!!!!", or the brackets of deep nesting
+MARK_RUN_AT_END = 64
+NAN_AT_OPENING = 24
+LONE_LETTER = 28  # an answer of nothing else. A scream is shorter
+
+# When the text was stopped.
+STOPPED_WORD_BYTES, STOPPED_WORD_COPIES = 32, 3
+STOPPED_DATA, STOPPED_DATA_COPIES = 128, 6
+STOPPED_RULE_RUN, STOPPED_MARK_RUN = 96, 16
+STOPPED_LONE_LETTER, STOPPED_LONE_NAN = 10, 3
+OLLAMA_GIVES_UP = 28  # copies. It ends a stream without a word after about 31 equal tokens
+
+# Holding costs only time, so it starts long before proof.
+HOLD_RUN = 16  # of one character. A divider soon ends, and a flood does not
+HOLD_COPY = 64  # of any other unit, even before the second copy is whole
+FARTHEST_HELD_COPY = 1024  # a copy from further back is a summary or an edit, more often than a loop
+WORTH_NOTING = 0.15
 
 
 class Loop:
     name = "loop"
 
     def __init__(self, context: Context) -> None:
-        self._asked = Asked.of(context.prompt)
+        self._prompt = context.prompt
         self._period = Period()
 
     def read(self, text: Text) -> Finding | None:
-        if text.finish == "stop" and text.end < SHORT_ANSWER and (stutter := self._find_stutter(text.recent)):
-            return stutter
-        if text.finish == "length" and text.end < SHORT_ANSWER and ONLY_A_MARK.fullmatch(text.recent):
-            return Finding("repetition_loop", f"repeats one character {text.end} times", onset=1, exact=True)
-        if not self._period.follow(text.recent, text.block):
-            return None
+        if text.finish == "length" and text.end > STOPPED_LONE_NAN and _is_one_nan_mark(text.recent):
+            return _finding(text.recent[-1], text.end - 1, text, strength=1)
+        self._period.follow(text.recent, text.block)
         period, repeated = self._period.length, self._period.repeated
-        unit, onset = text.recent[-period:], text.end - repeated
+        is_whole = 0 < period <= repeated
+        is_copying = repeated >= HOLD_COPY and period <= FARTHEST_HELD_COPY
+        if not (is_whole or is_copying):
+            return None
+        unit = text.recent[-period:]
         if unit.isspace():
             return None  # indentation, until the charset detector finds it a flood
-        opening = onset - period < (4 if unit == "." else 16)  # after a word, dots may lead to a page number
-        allowance = _allowance(unit, opening, text.finish)
-        worth_holding = opening or (period == 1 and repeated >= 16)  # a divider soon ends, and a flood does not
-        if repeated < 0.15 * allowance and not worth_holding:
+        is_opening = text.end - repeated - period < (DOTS_OPENING if unit == "." else OPENING)
+        is_stopped = text.finish in ("length", "broken")
+        proof = (
+            _proof_when_stopped(unit, is_opening, text.finish) if is_stopped else _proof(unit, is_opening, text.finish)
+        )
+        strength = repeated / proof if is_whole else 0
+        if is_opening or (is_copying and _is_wordy(unit)) or (period == 1 and repeated >= HOLD_RUN):
+            strength = max(strength, HOLD)
+        if strength < WORTH_NOTING:
             return None
-        if self._asked.quotes(text.recent[-repeated:]):
+        if not (is_stopped and strength >= 1) and is_quoted(text.recent[-repeated:], self._prompt):
             return None
-        if self._asked.refrains and period > 8:
-            allowance *= 2
-        if asked := self._asked.copies(unit):
-            strength = (repeated - 1.25 * asked * period) / allowance
-        else:
-            strength = max(repeated / allowance, 0.3 * worth_holding)
-        if strength > 0.3 and (period > 1 or unit.isalnum()) and self._asked.has_benefit_of_doubt(text, onset):
-            strength = 0.3
-        what = "one character" if period == 1 else f"{period} characters"
-        return Finding("repetition_loop", f"repeats {what} {repeated // period + 1} times", onset, strength, exact=True)
-
-    def _find_stutter(self, answer: str) -> Finding | None:
-        """Emphasis repeats a whole phrase. An answer that repeats one and breaks off inside it has lost its way."""
-        if (match := STUTTER.fullmatch(answer.strip())) and not self._asked.copies(match["phrase"]):
-            return Finding(
-                "repetition_loop", "repeats one phrase and breaks off", answer.index(match[0]) + match.end("phrase")
-            )
-        return None
+        return _finding(unit, repeated, text, strength)
 
 
-def _from_a_word_start(unit: str) -> str:
-    """The same loop, cut where it splits no word."""
-    start = next((place for place, character in enumerate(unit) if character in ", \n"), 0)
-    return unit[start:] + unit[:start]
+def _finding(unit: str, repeated: int, text: Text, strength: float) -> Finding:
+    what = "one character" if len(unit) == 1 else f"{len(unit)} characters"
+    reason = f"repeats {what} {max(repeated // len(unit), 1) + 1} times"
+    whole_unit = unit if repeated >= len(unit) else ""
+    onset = text.end - repeated
+    return Finding("repetition_loop", reason, onset, strength, exact=True, oddity="repetition", unit=whole_unit)
 
 
-def _allowance(unit: str, opening: bool, finish: str | None) -> float:
+def _proof(unit: str, is_opening: bool, finish: str | None) -> float:
     """How many repeated characters prove a loop that nobody asked for."""
     period = len(unit)
     if period == 1 and not unit.isalnum():
-        return _allowance_for_mark(unit, opening, finish)
-    if wordy := any(map(str.isalpha, CELL.sub("", _from_a_word_start(unit)))):
-        density = len(unit.encode(errors="replace")) / period
-        allowance = min(64 / density + 7 * period, 136 / density + 2 * period)
-    elif period == 1:
-        allowance = 256
-    else:
-        # A matrix of zeros is a fair answer, up to some sixty rows. So is a tall drawing.
-        rows = 64 if "\n" in unit or "]" in unit else 16
-        allowance = 640 + rows * period if any(map(str.isalnum, unit)) else 208 + 24 * period
-    if finish == "broken" and period <= 8:
-        return min(allowance, OLLAMA_GIVES_UP * period)
-    if opening and period == 1 and wordy and finish in ("stop", "length"):  # the whole answer is one letter
-        return 28 if finish == "stop" else 10
-    if finish == "length" and period <= 8:
-        return allowance / (2 if wordy else 4)  # it ended only because it was stopped
-    return allowance
+        return _proof_for_mark(unit, is_opening, finish)
+    if period == 1 and unit.isalpha() and is_opening and finish == "stop":
+        return LONE_LETTER
+    if _is_wordy(unit):
+        as_word = _characters(WORD_BYTES, unit) + WORD_COPIES * period
+        as_passage = _characters(PASSAGE_BYTES, unit) + PASSAGE_COPIES * period
+        has_earned_more = LONGEST_TOKEN < period < LONG_UNIT and not is_opening
+        return min(as_word, as_passage) + (AFTER_SOUND_TEXT if has_earned_more else 0)
+    if period == 1:
+        return DIGIT_RUN
+    if not any(map(str.isalnum, unit)):
+        return DRAWING + DRAWING_COPIES * period
+    is_row = "\n" in unit or "]" in unit
+    return DATA + (DATA_ROWS if is_row else DATA_CELLS) * period
 
 
-def _allowance_for_mark(mark: str, opening: bool, finish: str | None) -> float:
-    if finish == "broken":
-        return OLLAMA_GIVES_UP
-    if finish == "length":
-        return 64 if mark in RULES and mark != "." else 16
-    if opening and (mark in NAN_MARKS or (finish == "stop" and mark not in RULES)):
-        return 24
-    if mark in RULES:
-        return 128 if opening and finish == "stop" else 320
-    return 64 if finish == "stop" else 96
+def _proof_for_mark(mark: str, is_opening: bool, finish: str | None) -> float:
+    if is_opening and (mark in NAN_MARKS or (finish == "stop" and mark not in RULE_MARKS)):
+        return NAN_AT_OPENING
+    if mark not in RULE_MARKS:
+        return MARK_RUN_AT_END if finish == "stop" else MARK_RUN
+    return RULE_AT_OPENING if is_opening or mark == "." else RULE_RUN
+
+
+def _proof_when_stopped(unit: str, is_opening: bool, finish: str | None) -> float:
+    period = len(unit)
+    if finish == "broken":  # it may be the network's doing, so only Ollama's sign counts for more
+        usual = _proof(unit, is_opening, None)
+        return min(usual, OLLAMA_GIVES_UP * period) if period <= LONGEST_TOKEN else usual
+    if period == 1 and not unit.isalnum():
+        return STOPPED_RULE_RUN if unit in RULE_MARKS - NAN_MARKS and not is_opening else STOPPED_MARK_RUN
+    if period == 1 and is_opening:
+        return STOPPED_LONE_LETTER
+    if not _is_wordy(unit):
+        return max(STOPPED_DATA / 2 if period == 1 else STOPPED_DATA, STOPPED_DATA_COPIES * period)
+    as_word = _characters(STOPPED_WORD_BYTES, unit) + STOPPED_WORD_COPIES * period
+    return min(as_word, max(_characters(LONG_UNIT, unit), period))
+
+
+def _is_one_nan_mark(text: str) -> bool:
+    return text[0] in NAN_MARKS and not text.strip(text[0])
+
+
+def _is_wordy(unit: str) -> bool:
+    # A unit can start anywhere in the loop, so it is first turned to start where it splits no word.
+    start = next((place for place, character in enumerate(unit) if character in ", \n<"), 0)
+    return any(map(str.isalpha, CELL.sub("", unit[start:] + unit[:start])))
+
+
+def _characters(size_in_bytes: int, unit: str) -> float:
+    """A script that takes more bytes a character also says more with each."""
+    return size_in_bytes * len(unit) / len(unit.encode(errors="replace"))
 
 
 @hookimpl

@@ -1,108 +1,128 @@
-"""Long loops that are not quite exact: only a counter changes, or so little that nothing new is said.
+"""Loops that are not quite exact: passages that cycle with small changes, and lines in which only a counter changes.
 
-The familiarity detector sees the blatant ones within a line or two. These rules bound the ones that look like data.
+A phrase is stale if the text has had it twice before. Once before is a summary, an edit or a refrain. The familiarity
+detector sees the blatant near-loops within a line or two, and these rules find the ones that read well for a while.
 """
 
-import math
 import re
-import zlib
+
+import regex
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
-from garblegate.detectors.asked import Asked
 from garblegate.detectors.period import Period
+from garblegate.detectors.quotes import ends_in_a_quote
 from garblegate.detectors.running_sum import RunningSum
 
-STRIDE = 512
+STRIDE = 256  # characters between looks
+PHRASE_BYTES = 20  # three or four words, which healthy prose seldom has three times
+PROBES = 12  # phrases that are looked up to judge a stretch
+FEWEST_DISTINCT = 5  # characters in a phrase. Indentation and dividers have fewer
+PADDING = re.compile(r"[ \t]{2,}")
+LETTER = regex.compile(r"[\p{L}\p{M}]")
+
+STALE_SHARE = 0.55  # of a stride's phrases. Above this the evidence grows, and below it fades
+PROSE_LETTERS, PROSE_DIGITS = 0.6, 0.06  # of its characters. Code, tables and lists of moves fail one or both
+PROSE_STRIDES = 5  # that are wholly stale, for proof
+DATA_STRIDES = 128  # data is rightly monotonous: the moves of a Tower of Hanoi
+
+# At the token limit, the sum of three shares decides: stale phrases in the last four strides, phrases in the last one
+# that came before at all, and letters. Of healthy answers that are stopped at a random place, 1 in 400 reaches it.
+DEAD_END = 2.1
+DEAD_END_STRIDES = 4
+
 NUMBER = re.compile(r"\d{1,9}")
-COUNTED_ITEMS = 50
-COUNTED_CHARACTERS = 1500
-# New text compresses against the old to this share of its size, or less, for this many strides. Healthy prose reached
-# 4 strides once in 14,000 answers. Data is rightly monotonous (the moves of a Tower of Hanoi), and gets far longer.
-STALE_PROSE, STALE_DATA = (0.1, 4.5), (0.05, 64)
-DEAD_END = 0.15  # one healthy answer in 1,500 has a stretch that compresses to less, and few of those end in it
-SENTENCE_END = re.compile(r"[.!?]\s|[。！？]")
-REPEATED_SENTENCES = 18  # in two strides
-ITEM = 150  # characters allowed for each of the things that a prompt counts
+COUNTED_ITEMS, COUNTED_CHARACTERS = 50, 1500  # both must be passed for proof
+STOPPED_COUNTER = 0.5  # of that proof, if only the token limit ended the count
+FEWEST_COUNTED = 5
 
 
 class NearLoop:
     name = "near_loop"
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._asked = Asked.of(context.prompt)
-        self._stale = RunningSum("near_loop", "keeps saying the same with small changes")
-        self._checked = 0
+        self._prompt = context.prompt
+        self._staleness = RunningSum("near_loop", "keeps saying the same with small changes", "repetition")
+        self._is_call = context.channel == "tool"  # an edit has the same lines in its old text and in its new
+        self._looked_at = 0
         self._finding: Finding | None = None
 
     def read(self, text: Text) -> Finding | None:
-        if text.end - self._checked >= STRIDE or (text.finish == "length" and text.end > STRIDE):
-            self._checked = text.end
-            rules = (self._find_counter, self._find_staleness, self._find_circling, self._find_dead_end)
-            findings = filter(None, (rule(text) for rule in rules))
-            self._finding = max(findings, key=lambda finding: finding.strength, default=None)
+        is_stopped = text.finish == "length" and text.end > STRIDE
+        if is_stopped or text.end - self._looked_at >= STRIDE:
+            self._looked_at = text.end
+            findings = [
+                self._find_staleness(text),
+                _find_counter(text),
+                _find_dead_end(text) if is_stopped and not self._is_call else None,
+            ]
+            self._finding = max(filter(None, findings), key=lambda finding: finding.strength, default=None)
         return self._finding
 
-    def _find_counter(self, text: Text) -> Finding | None:
-        recent = text.recent[: text.recent.rfind(" ")] if text.recent[-1].isdigit() else text.recent
-        if not NUMBER.search(recent, len(recent) - STRIDE // 2):
-            return None
-        masked, period = NUMBER.sub("0", recent), Period()
-        if not period.follow(masked, ""):
-            return None
-        unit, items = masked[-period.length :], period.repeated // period.length
-        numbers, stride = [int(number) for number in NUMBER.findall(recent[-4 * STRIDE :])], unit.count("0")
-        steps = {
-            later - earlier for earlier, later in zip(numbers[-5 * stride :], numbers[-4 * stride :], strict=False)
-        }
-        if not stride or items < 5 or len(steps - {0}) != 1:
-            return None  # the numbers are data
-        allowed = max(COUNTED_ITEMS, COUNTED_CHARACTERS // period.length, 1.5 * self._asked.largest_count)
-        onset = text.end - period.repeated * len(recent) // len(masked)
-        return Finding(
-            "near_loop", f"repeats one line {items} times, with only a counter changing", onset, items / allowed
-        )
-
     def _find_staleness(self, text: Text) -> Finding | None:
-        stride = text.recent[-STRIDE:]
-        earlier, fresh = text.recent[:-STRIDE].encode(errors="replace"), stride.encode(errors="replace")
-        compressor = zlib.compressobj(wbits=-14, memLevel=4, zdict=earlier)
-        ratio = len(compressor.compress(fresh) + compressor.flush()) / math.sqrt(len(fresh) * STRIDE)
-        if ratio >= STALE_PROSE[0] and not self._stale.strength:
+        share = _share_seen(text.recent, STRIDE, times=2)
+        if share <= STALE_SHARE and not self._staleness.strength:
             return None
-        prose = sum(map(str.isalpha, stride)) > 0.4 * STRIDE and sum(map(str.isdigit, stride)) < STRIDE / 20
-        limit, strides = STALE_PROSE if prose else STALE_DATA
-        evidence = -1 if self._is_wanted(text) else min(1, 2 * (1 - ratio / limit))
-        return self._stale.add(evidence / strides, text)
+        if ends_in_a_quote(text, self._prompt):
+            share = 0
+        evidence = (share - STALE_SHARE) / (1 - STALE_SHARE)
+        is_prose = _is_prose(text.recent[-2 * STRIDE :])
+        strides = PROSE_STRIDES if is_prose or evidence < 0 else DATA_STRIDES
+        return self._staleness.add(evidence / strides, max(text.end - STRIDE, 0))
 
-    def _find_circling(self, text: Text) -> Finding | None:
-        """The same few sentences, in any order."""
-        sentences = [part.strip() for part in SENTENCE_END.split(text.recent[-2 * STRIDE :])[1:-1]]
-        sentences = [sentence for sentence in sentences if len(sentence) >= 8]
-        repeats = len(sentences) - len(set(sentences))
-        if repeats < 0.6 * len(sentences) or not repeats or self._asked.refrains or self._is_requested(text):
-            return None
-        onset = max(0, text.end - 2 * STRIDE)
-        return Finding("near_loop", "circles around the same few sentences", onset, repeats / REPEATED_SENTENCES)
 
-    def _find_dead_end(self, text: Text) -> Finding | None:
-        """Monotony alone may be a list. Monotony that only the token limit could end is a loop."""
-        ending = text.recent[-2 * STRIDE :]
-        if text.finish != "length" or len(zlib.compress(ending.encode(errors="replace"))) > DEAD_END * 2 * STRIDE:
-            return None
-        wordy = sum(map(str.isalpha, ending)) > 0.2 * len(ending) > sum(map(str.isdigit, ending))
-        if len(ending) < 2 * STRIDE or not wordy:
-            return None
-        if self._context.structured or self._is_wanted(text) or self._asked.refrains:
-            return None
-        return Finding("near_loop", "ran out of tokens saying the same with small changes", text.end - len(ending))
+def _find_dead_end(text: Text) -> Finding | None:
+    """Monotony alone may be a list. Monotony that only the token limit could end is a loop."""
+    recent, span = PADDING.sub(" ", text.recent), DEAD_END_STRIDES * STRIDE
+    if _share_of_letters(recent[-2 * STRIDE :]) >= PROSE_LETTERS:
+        recent = NUMBER.sub("0", recent)  # among words, a number that changes is only a counter
+    shares = _share_seen(recent, span, times=2) + _share_seen(recent, STRIDE, times=1)
+    if shares + _share_of_letters(recent[-2 * STRIDE :]) < DEAD_END:
+        return None
+    reason = "ran out of tokens saying the same with small changes"
+    return Finding("near_loop", reason, max(text.end - span, 0), oddity="repetition")
 
-    def _is_requested(self, text: Text) -> bool:
-        return self._asked.quotes(text.recent[-32:]) or self._asked.copies(text.recent[-32:]) > 0
 
-    def _is_wanted(self, text: Text) -> bool:
-        count = self._asked.largest_count
-        return (count <= 1000 and text.end < ITEM * count) or self._is_requested(text)
+def _find_counter(text: Text) -> Finding | None:
+    recent = text.recent.rstrip("0123456789")  # the last number may be cut short
+    if len(NUMBER.findall(recent, len(recent) - STRIDE)) < 2:
+        return None
+    masked, period = NUMBER.sub("0", recent), Period()
+    period.follow(masked, "")
+    if not period.length or (items := period.repeated // period.length) < FEWEST_COUNTED:
+        return None
+    numbers_an_item = masked[-period.length :].count("0")
+    numbers = [int(number) for number in NUMBER.findall(recent)[-FEWEST_COUNTED * numbers_an_item :]]
+    steps = {later - earlier for earlier, later in zip(numbers, numbers[numbers_an_item:], strict=False)}
+    if len(steps - {0}) != 1:
+        return None  # the numbers are data
+    proof = max(COUNTED_ITEMS, COUNTED_CHARACTERS / period.length)
+    if text.finish == "length":
+        proof *= STOPPED_COUNTER
+    onset = max(text.end - period.repeated * len(recent) // len(masked), 0)
+    reason = f"repeats one line {items} times, with only a counter changing"
+    return Finding("near_loop", reason, onset, items / proof, oddity="repetition")
+
+
+def _share_seen(recent: str, span: int, times: int) -> float:
+    """Of the phrases in the last `span` characters, the share that came at least so many times before."""
+    ending = recent[-span:]
+    size = max(PHRASE_BYTES * len(ending) // len(ending.encode(errors="replace")), PHRASE_BYTES // 2)
+    first, last = len(recent) - len(ending), len(recent) - size
+    starts = range(first, last + 1, max((last - first) // (PROBES * span // STRIDE), 1))
+    phrases = [(recent[start : start + size], start) for start in starts]
+    seen = sum(
+        recent.count(phrase, 0, start) >= times and len(set(phrase)) >= FEWEST_DISTINCT for phrase, start in phrases
+    )
+    return seen / max(len(phrases), 1)
+
+
+def _is_prose(passage: str) -> bool:
+    return _share_of_letters(passage) >= PROSE_LETTERS and sum(map(str.isdigit, passage)) < PROSE_DIGITS * len(passage)
+
+
+def _share_of_letters(passage: str) -> float:
+    passage = PADDING.sub(" ", passage)
+    return len(LETTER.findall(passage)) / len(passage)
 
 
 @hookimpl

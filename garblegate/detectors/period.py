@@ -11,16 +11,15 @@ class Period:
         self.repeated = 0
         """Characters since the second copy began."""
 
-    def follow(self, recent: str, block: str) -> bool:
-        """`recent` ends with the new `block`. Returns whether it ends in two whole copies or more."""
+    def follow(self, recent: str, block: str) -> None:
+        """`recent` ends with the new `block`."""
         if self.length and recent.endswith(block, 0, -self.length):
             self.repeated += len(block)
-            return self.repeated >= self.length
+            return
         for size in ANCHORS:
             if len(recent) > size and (earlier := recent.rfind(recent[-size:], 0, -1)) >= 0:
                 self.length = period = len(recent) - size - earlier
                 sizes = range(1, len(recent) - period + 1)
                 self.repeated = bisect_left(sizes, True, key=lambda n: not recent.endswith(recent[-n:], 0, -period))
-                return self.repeated >= period
+                return
         self.length = self.repeated = 0
-        return False

@@ -5,20 +5,23 @@ from functools import partial
 
 from garblegate.detectors import Context, Finding, Job, Text, hookimpl
 from garblegate.detectors.api import Scorer
-from garblegate.detectors.asked import Asked
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.detectors.learned import Floats
 from garblegate.detectors.learned.perplexity import PerplexityNetwork
 from garblegate.detectors.names import ends_near_a_name
+from garblegate.detectors.quotes import ends_in_a_quote
 
-WEIGHT, AGREEMENT = 0.5, 0.25
+WEIGHT = 0.5  # of the model's opinion, on the scale of the other detectors
+AGREEMENT = 0.25  # more, of the product of the two: they err on different texts
+SHORT_OF_PROOF = 0.9
 MOST_ALONE = 0.75  # a language that the model does not know looks like garbage to it, but to no other detector
-WORTH_A_LOOK = 0.15
-LOOK_BACK = 40
-PASSAGE_BYTES = 256
-SAMPLE_EVERY, SAMPLE = 2048, 64
+WORTH_A_LOOK = 0.15  # of suspicion, which healthy text has in a few blocks of a hundred
+LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
+PASSAGE_BYTES = 256  # more context helps no further, and costs more for each token
+SAMPLE_EVERY, SAMPLE = 2048, 64  # characters, for salad that no other detector suspects
+LOOP_END = 32  # characters
 # Odd but healthy text can be suspect from end to end. The model reads this much of it, and then a quarter.
-FREE_CHARACTERS = 512
+FREE_CHARACTERS, SHARE_READ = 512, 0.25
 
 
 class Perplexity:
@@ -26,7 +29,7 @@ class Perplexity:
 
     def __init__(self, reference: Scorer, context: Context) -> None:
         self._reference = reference
-        self._asked = Asked.of(context.prompt)
+        self._prompt = context.prompt
         self._network = PerplexityNetwork()
         self._passage = ""
         self._onset = 0
@@ -45,9 +48,9 @@ class Perplexity:
         return Job(score, partial(self._judge, text), urgent=suspect)
 
     def _may_read(self, text: Text) -> bool:
-        if self._read > FREE_CHARACTERS + text.end / 4 or not text.end:
+        if self._read > FREE_CHARACTERS + SHARE_READ * text.end or not text.end:
             return False
-        return not self._asked.excuses_gibberish(text)
+        return not ends_in_a_quote(text, self._prompt)
 
     def _extend(self, text: Text) -> None:
         fresh = text.block
@@ -61,8 +64,8 @@ class Perplexity:
         self._read += len(fresh)
 
     def _is_plausible(self, text: Text) -> bool:
-        in_a_divider = len(set(text.recent[-16:])) == 1  # the loop detector knows how long those may be
-        return in_a_divider or ends_near_a_name(text) or self._asked.has_benefit_of_doubt(text, self._onset)
+        is_looping = text.recent[-LOOP_END:] in text.recent[-2 * LOOP_END : -1]  # that is for the loop detector
+        return is_looping or ends_near_a_name(text)
 
     def _judge(self, text: Text, rows: Floats | None) -> Finding | None:
         if rows is not None:
@@ -70,11 +73,11 @@ class Perplexity:
         opinion, suspicion = max(self._network.strength, 0), text.suspicion
         together = suspicion + min(WEIGHT * opinion, MOST_ALONE) + AGREEMENT * opinion * suspicion
         opening = not (text.start or text.finish)  # it is held, so waiting for a second block costs little
-        if together > 0.9 and (opening or self._is_plausible(text)):
-            together = max(suspicion, 0.9)
+        if together > SHORT_OF_PROOF and (opening or self._is_plausible(text)):
+            together = max(suspicion, SHORT_OF_PROOF)
         # This is a second opinion on other grounds, so it is given the strength that adds to the first in full.
         strength = math.sqrt(together**2 - suspicion**2)
-        return Finding("gibberish", "makes no sense to the reference model", self._onset, strength)
+        return Finding("gibberish", "makes no sense to the reference model", self._onset, strength, oddity="nonsense")
 
 
 def _with_context(text: Text, most: int) -> str:

@@ -75,9 +75,11 @@ def of_bad(replays: Sequence[Replay]) -> Figures:
 
 def summarise(replays: Sequence[Replay]) -> dict[str, dict[str, Figures]]:
     """Good rows by group, language and genre; bad rows by group and kind."""
+    bad = [replay for replay in replays if replay.row.onset is not None]
     return {
         "good": _by_part([replay for replay in replays if replay.row.onset is None], ("lang", "genre"), of_good),
-        "bad": _by_part([replay for replay in replays if replay.row.onset is not None], ("kind",), of_bad),
+        "bad": _by_part([replay for replay in bad if not replay.row.has_other_prompt], ("kind",), of_bad),
+        "bad under other prompts": _by_part([replay for replay in bad if replay.row.has_other_prompt], (), of_bad),
     }
 
 

@@ -7,6 +7,7 @@ from garblegate.detectors.learned import Floats
 from garblegate.engines.reference import Reference
 from garblegate.errors import GarbledOutput
 from garblegate.evaluation.rows import Row
+from garblegate.wire.escapes import Unescaper
 
 CHUNK = 4
 
@@ -53,11 +54,13 @@ class MeteredReference(Reference):
 
 
 def replay(row: Row, guard: Guarding) -> Replay:
+    """A tool call's arguments are judged with JSON's escapes undone, as in a reply."""
     result, lags = Replay(row), []
+    unescape = Unescaper().feed if row.channel == "tool" else str
     try:
         for start in range(0, len(row.text), CHUNK):
             result.fed = min(start + CHUNK, len(row.text))
-            result.released += len(guard.feed(row.text[start : result.fed]))
+            result.released += len(guard.feed(unescape(row.text[start : result.fed])))
             lags.append(result.fed - result.released)
             if result.released and result.first_release is None:
                 result.first_release = result.fed

@@ -19,12 +19,13 @@ from garblegate.exchange.silence import SILENCE, SilenceWatch
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.exchange.writer import Writer
 from garblegate.judge.reply import ReplyJudge
+from garblegate.judge.thoughts import is_unfinished_thought
 from garblegate.steps import Body, Do, Head, OnTick, Send, Steps, computed, ignore_ticks
 from garblegate.wire.deltas import Frame
-from garblegate.wire.documents import JSON_TYPE, LARGE_REPLY
+from garblegate.wire.documents import JSON_TYPE, LARGE_REPLY, has_spans
 from garblegate.wire.framing import SSE, WHOLE, Splitter
 from garblegate.wire.receiving import WholeReply, receive_bytes, receive_head, receive_whole
-from garblegate.wire.request import Request
+from garblegate.wire.request import Request, not_json
 
 E = TypeVar("E", bound=GarblegateError)
 
@@ -66,7 +67,7 @@ class Attempt:
     def run(self, preparation: Steps[None]) -> Steps[AttemptResult]:
         """The connection to the back end is left open, for the planner to close or to read to its end."""
         try:
-            yield from preparation
+            yield from self._prepare(preparation)
             return (yield from self._send_and_read())
         except GarbledOutput as verdict:
             return self._cut(verdict)
@@ -100,6 +101,14 @@ class Attempt:
         if 0 < len(trailer) <= LONGEST_TRAILER:
             yield trailer
 
+    def _prepare(self, preparation: Steps[None]) -> Steps[None]:
+        try:
+            yield from preparation
+        except ValueError as error:
+            if not has_spans(self._request.document):
+                raise
+            raise not_json(error) from None  # a large part is parsed only when it is needed
+
     def _send_and_read(self) -> Steps[AttemptResult]:
         request, sending, backend = self._request, self.sending, self.sending.target.backend
         body = yield from self._body()
@@ -109,7 +118,11 @@ class Attempt:
             is_busy = backend.is_busy if self._writer.holds_back else None
             yield Send(backend.name, sending.path, sending.target.headers, body, is_busy=is_busy)
             # The detectors are set up while the back end reads the prompt.
-            judge = self.judge = ReplyJudge(request, sending.format, sending.context, self._route.policy.plugins)
+            in_thought = is_unfinished_thought(self._writer.shown.content or "")
+            plugins = self._route.policy.plugins
+            judge = self.judge = ReplyJudge(
+                request, sending.format, sending.context, plugins, sending.on_appeal, in_thought
+            )
             if self._writer.holds_back:
                 self._silence = SilenceWatch(request, sending, judge, self._route.policy)
                 self._on_tick = self._watch_the_time
@@ -140,7 +153,7 @@ class Attempt:
             raise
         target.backend.note_reachable(True)
         if target.is_home and self._route.fallbacks:
-            target.backend.keys.note_reply(target.headers, self.sending.path, head.status)
+            target.backend.keys.note_status(target.headers, self.sending.path, head.status)
         return head
 
     def _read_error(self, head: Head) -> Steps[AttemptResult]:
@@ -218,6 +231,8 @@ class Attempt:
         self.model = self.sending.format.model_of(frame.data or {})
         self._writer.note_received(frame)
         yield from judge.read(frame)
+        if not judge.is_whole:
+            raise UpstreamUnavailable("left some of the choices out of its reply")
         self._check_coverage()
         yield from self._writer.release_whole(head, frame)
 
@@ -251,7 +266,7 @@ class Attempt:
     def _cut(self, verdict: GarbledOutput) -> Cut:
         """The judge counts characters from the start of this attempt, and the client from the start of its answer."""
         shown, evidence = self._writer.shown.characters, verdict.evidence
-        if verdict.channel != "content":
+        if not verdict.is_in_content:
             if evidence and not self._writer.has_started:
                 evidence.released = 0
             return Cut(_without_frames(verdict))
@@ -261,7 +276,9 @@ class Attempt:
             evidence.released = shown
         # An onset at the very edge of what was shown may well lie a little before it.
         has_shown_any = shown > self._characters_before
-        got_out = has_shown_any and verdict.onset <= shown and verdict.detector != SILENCE
+        got_out = (
+            has_shown_any and verdict.onset <= shown and verdict.detector != SILENCE and verdict.channel == "content"
+        )
         return Cut(_without_frames(verdict), got_out)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from garblegate.errors import GarblegateError, InvalidRequest, Unfaithful, UpstreamUnavailable
 from garblegate.exchange.access import admit_to_fallback
+from garblegate.exchange.appeal import is_sound
 from garblegate.exchange.attempt import Attempt
 from garblegate.exchange.headers import describe_answer
 from garblegate.exchange.outcome import AttemptRecord, Outcome, Result, new_request_id
@@ -21,7 +22,7 @@ class Tried:
     attempt: Attempt
     result: AttemptResult | None = None
     """None while it is under way, and for good if the client left."""
-    is_final: bool = False
+    is_refused: bool = False
     """Its error is the request's own fault, so no other back end would do better."""
 
     @property
@@ -64,10 +65,23 @@ class Planner:
             for target in self._route.targets:
                 if target not in in_rotation:
                     yield from self._try(target)
-        if len(cuts := self._cuts()) == 1:
+        cuts = self._cuts()
+        if cuts and self._policy.appeals:
+            yield from self._appeal(cuts[0])
+        if len(cuts) == 1:
             yield from self._repair_and_retry(cuts[0])
         if not self._writer.has_answered:
             yield from self._give_up()
+
+    def _appeal(self, cut: Tried) -> Steps[None]:
+        """No other back end did better, so the odd text may be right. A sound back end gets time to finish it."""
+        if not (
+            isinstance(cut.result, Cut) and cut.result.verdict.may_be_wanted and self._may_try_again(on_appeal=True)
+        ):
+            return
+        sending = cut.attempt.sending
+        if (yield from is_sound(sending, sending.unprefilled, self._policy.plugins)):
+            yield from self._try(cut.target, on_appeal=True)
 
     def _repair_and_retry(self, cut: Tried) -> Steps[None]:
         """The one back end that answered was cut. With no other to turn to, the client waits for its repair."""
@@ -88,9 +102,11 @@ class Planner:
         if is_repaired:
             yield from self._try(target)
 
-    def _may_try_again(self) -> bool:
-        if self._writer.has_answered or (self._tried and self._tried[-1].is_final):
+    def _may_try_again(self, on_appeal: bool = False) -> bool:
+        if self._writer.has_answered or any(tried.is_refused for tried in self._tried):
             return False
+        if not on_appeal and any(isinstance(one.result, Cut) and one.result.garbage_got_out for one in self._tried):
+            return False  # only if it was no garbage after all can the answer go on from it
         shown, request = self._writer.shown, self._request
         if not shown.has_answer:
             return True
@@ -102,23 +118,20 @@ class Planner:
         tried.result = yield from tried.attempt.run(at_once(None))
         if self._writer.has_started:
             yield from tried.attempt.relay_rest()
-        if tried.attempt.lost_connection and isinstance(tried.result, Answered):
-            tried.result = Failed(UpstreamUnavailable("dropped the connection"))
-        self._has_given_up = isinstance(tried.result, Failed | ErrorReply)
-        if tried.attempt.lost_connection and self._writer.has_started:
-            yield Do.BREAK
-        elif isinstance(tried.result, Failed) and not self._writer.has_started:
-            yield from self._fail(
-                UpstreamUnavailable(f"The back end {tried.target.backend.name} {tried.result.error}.")
-            )
+            self._has_given_up = tried.attempt.lost_connection or isinstance(tried.result, Failed | ErrorReply)
+            if tried.attempt.lost_connection:
+                yield Do.BREAK
+        else:
+            yield from self._give_up()
         yield Do.CLOSE
 
     # One attempt.
 
-    def _try(self, target: Target, afresh: bool = False) -> Steps[None]:
-        if not self._may_try_again() or not (target.is_home or (yield from self._is_admitted(target))):
+    def _try(self, target: Target, afresh: bool = False, on_appeal: bool = False) -> Steps[None]:
+        if not self._may_try_again(on_appeal) or not (target.is_home or (yield from self._is_admitted(target))):
             return
         tried = self._begin(target)
+        tried.attempt.sending.on_appeal = on_appeal
         preparation = prepare(tried.attempt.sending, self._request, self._route, self._writer.shown, afresh)
         tried.result = result = yield from tried.attempt.run(preparation)
         match result:
@@ -126,16 +139,15 @@ class Planner:
                 if health := target.backend.known_health(target.model):
                     health.note_answer()
                 yield from tried.attempt.relay_trailer()
-            case Cut(verdict, garbage_got_out):
-                tried.is_final = garbage_got_out
-                if self._policy.health_checks and not (verdict.cause or afresh):
+            case Cut(verdict):
+                if self._policy.health_checks and not (verdict.cause or afresh or on_appeal):
                     sending = tried.attempt.sending
                     load_options = sending.runtime.load_options(sending.document)
                     target.backend.health_of(target.model).note_cut(self._request.context.prompt, load_options)
             case ErrorReply(reply):
-                tried.is_final = target.is_home and reply.head.status < 500 and not self._cuts()
+                tried.is_refused = target.is_home and reply.head.status < 500 and not self._cuts()
             case Refused():
-                tried.is_final = True
+                tried.is_refused = True
         yield Do.CLOSE
 
     def _is_admitted(self, fallback: Target) -> Steps[bool]:
@@ -146,7 +158,7 @@ class Planner:
             return False
         if refusal:
             tried = self._begin(self._route.home)
-            tried.result, tried.is_final = ErrorReply(refusal), True
+            tried.result, tried.is_refused = ErrorReply(refusal), True
         return refusal is None
 
     def _begin(self, target: Target) -> Tried:
@@ -234,7 +246,7 @@ class Planner:
 
     def _result(self) -> Result:
         if self._has_given_up:
-            if self._cuts():
+            if self._cuts() and self._route.mode == "guard":
                 return "cut"
             return "refused" if self._was_refused() else "failed"
         if not self._writer.has_answered:
@@ -246,12 +258,16 @@ class Planner:
         match tried.result:
             case Cut(verdict) if is_guarding:
                 return AttemptRecord(backend, "cut", verdict.code, verdict)
+            case Cut(verdict) if tried.attempt.lost_connection:
+                return AttemptRecord(backend, "failed", "dropped the connection", verdict)
             case Cut(verdict):
                 return AttemptRecord(backend, "served", verdict=verdict)
+            case Answered() if tried.attempt.lost_connection:
+                return AttemptRecord(backend, "failed", "dropped the connection")
             case Failed(error):
                 return AttemptRecord(backend, "failed", error.message)
             case ErrorReply(reply):
-                is_refusal = tried.is_final if is_guarding else reply.head.status < 500
+                is_refusal = tried.is_refused if is_guarding else reply.head.status < 500
                 reason = f"answered with HTTP {reply.head.status}"
                 return AttemptRecord(backend, "refused" if is_refusal else "failed", reason)
             case Overflowed():
@@ -260,4 +276,5 @@ class Planner:
                 return AttemptRecord(backend, "skipped", reason)
             case Refused(error):
                 return AttemptRecord(backend, "refused", error.code)
-        return AttemptRecord(backend, "served" if self._writer.has_answered else "abandoned")
+        reason = "on appeal" if tried.attempt.sending.on_appeal else ""
+        return AttemptRecord(backend, "served" if self._writer.has_answered else "abandoned", reason)

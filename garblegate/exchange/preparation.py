@@ -35,6 +35,7 @@ def prepare(sending: UpstreamRequest, request: Request, route: Route, shown: Del
     if not target.is_home:
         yield from _fit_to_fallback(sending, route)
     _settle_limit(sending, route.home.backend.runtime)
+    sending.unprefilled = sending.document
     if shown.tokens:
         yield from continue_from(shown, sending)
     if route.policy.plugins.preflights:

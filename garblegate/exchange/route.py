@@ -53,15 +53,15 @@ class Route:
 class Router:
     """The back ends and the policy of one proxy or one protected client. It alone knows which back end is first."""
 
-    def __init__(self, backends: Sequence[Backend], policy: Policy, checks_keys: bool = False) -> None:
-        """`checks_keys` is for where callers are not the owner of the fallbacks."""
+    def __init__(self, backends: Sequence[Backend], policy: Policy, guards_fallbacks: bool = False) -> None:
+        """`guards_fallbacks` is for where callers are not the owner of the fallbacks."""
         self.backends = backends
         self.policy = policy
         self.default = backends[0]
         """It gets the requests that generate no text."""
         checks = policy.checks if policy.mode == "guard" else None
-        keeps_door = checks_keys and len(backends) > 1 and not self.default.in_process
-        self._upkeep = [Upkeep(backend, checks, keeps_door and backend is self.default) for backend in backends]
+        learns_keys = guards_fallbacks and len(backends) > 1 and not self.default.in_process
+        self._upkeep = [Upkeep(backend, checks, learns_keys and backend is self.default) for backend in backends]
 
     def route(self, request: Request, caller: Caller = Caller.OWNER) -> Route:
         model, headers = request.document.get("model"), request.headers

@@ -28,6 +28,9 @@ class UpstreamRequest:
     limit: float
     """The most tokens that this back end would answer with."""
     runtime: Runtime = UNRECOGNISED
+    unprefilled: Json = field(default_factory=dict)
+    """The document before any prefill of ours."""
+    on_appeal: bool = False
     streams: bool = False
     truncated: str = ""
     """What the runtime will drop of the prompt."""

@@ -33,7 +33,8 @@ class CallJudge:
 
 
 class CallJudges:
-    def __init__(self, context: Context, plugins: Plugins) -> None:
+    def __init__(self, context: Context, plugins: Plugins, on_appeal: bool) -> None:
+        self._on_appeal = on_appeal
         self.all: dict[ToolCall, CallJudge] = {}
         self._context = context
         self._plugins = plugins
@@ -44,7 +45,7 @@ class CallJudges:
         if call not in self.all:
             self._check_sequence(list(self.all))
             context = replace(self._context, channel="tool", answer_due=False, structured=True)
-            self.all[call] = CallJudge(call, TextJudge(context, self._plugins))
+            self.all[call] = CallJudge(call, TextJudge(context, self._plugins, self._on_appeal))
         return self.all[call]
 
     def of_choice(self, choice: int) -> list[CallJudge]:
@@ -55,7 +56,11 @@ class CallJudges:
         if len(calls) >= MOST_CALLS:
             raise UpstreamUnavailable(f"sent more than {MOST_CALLS} tool calls")
         latest = calls[-MOST_EQUAL_CALLS:]
-        if len(latest) == MOST_EQUAL_CALLS and all(_are_equal(call, latest[-1]) for call in latest):
+        if (
+            len(latest) == MOST_EQUAL_CALLS
+            and self.all[latest[-1]].text.length
+            and all(_are_equal(call, latest[-1]) for call in latest)
+        ):
             message = f"The model made the same tool call {MOST_EQUAL_CALLS} times, so garblegate cut it."
             verdict = GarbledOutput("repetition_loop", message, "loop", 0, "tool")
             raise self.all[latest[-1]].text.with_evidence(verdict)

@@ -8,20 +8,27 @@ from garblegate.detectors.hooks import Plugins
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.judge.calls import CallJudges
 from garblegate.judge.holding import HeldFrames, Mark
-from garblegate.judge.text import TextJudge
+from garblegate.judge.text import SWITCH, TextJudge
 from garblegate.steps import Do, Steps
 from garblegate.wire.base import Format
 from garblegate.wire.deltas import CallDelta, Delta, Finish, Frame, TextDelta, Usage
 from garblegate.wire.request import Request
 
 MOST_TEXTS = 1024  # each has detectors of its own, which take memory
-SWITCH = "switch"  # the finish of a text that gives way to another, and so may go on later
 
 
 class ReplyJudge:
     """Call `read` with each frame, and `read_break` if the stream breaks off. Both raise `GarbledOutput` on proof."""
 
-    def __init__(self, request: Request, wire: Format, context: Context, plugins: Plugins) -> None:
+    def __init__(
+        self,
+        request: Request,
+        wire: Format,
+        context: Context,
+        plugins: Plugins,
+        on_appeal: bool = False,
+        in_thought: bool = False,
+    ) -> None:
         """`wire` and `context` are those of the request as the back end got it."""
         self.is_whole = False
         self.pieces = 0
@@ -31,8 +38,10 @@ class ReplyJudge:
         self._context = context
         self._plugins = plugins
         self._held = HeldFrames()
-        self._calls = CallJudges(context, plugins)
-        self._texts: dict[tuple[ChannelKind, int], TextJudge] = {("content", 0): TextJudge(context, plugins)}
+        self._calls = CallJudges(context, plugins, on_appeal)
+        self._on_appeal = on_appeal
+        self._texts: dict[tuple[ChannelKind, int], TextJudge] = {}
+        self._texts["content", 0] = TextJudge(context, plugins, on_appeal, in_thought)
         self._speaking: dict[int, TextJudge | None] = {}
         """For each choice, the text that it last added to. None stands for a tool call."""
         self._finishes: dict[int, str] = {}
@@ -112,7 +121,7 @@ class ReplyJudge:
         context = self._context
         if kind == "reasoning":
             context = replace(context, channel=kind, answer_due=False, structured=False)
-        text = self._texts[kind, choice] = TextJudge(context, self._plugins)
+        text = self._texts[kind, choice] = TextJudge(context, self._plugins, self._on_appeal)
         return text
 
     def _switch(self, choice: int, text: TextJudge | None) -> Steps[bool]:
@@ -152,6 +161,7 @@ class ReplyJudge:
         if self._calls.of_choice(choice):
             return True
         has_reasoned = self._has_hidden_reasoning or ("reasoning", choice) in self._texts
+        has_reasoned |= self._texts["content", choice].has_thought
         if self._finishes[choice] == "length":
             return has_reasoned
         ended_at_once = max(self._reported_tokens, self.pieces) <= INVISIBLE_TOKENS * self._request.choices

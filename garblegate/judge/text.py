@@ -1,59 +1,70 @@
-"""The judge of one text: it feeds the detectors, and holds, releases or cuts."""
+"""The judge of one text: it holds, releases or cuts, by what the detectors find.
 
-import logging
-import math
-from collections import deque
+    suspicion     the text is
+    low           released
+    some          held, until the suspicion passes or the hold is full
+    proof         cut, unless it has grace. Then it is held, and cut if the grace or the tokens run out first
+
+An answer that opens with `<think>` is judged as two texts: the thought as reasoning, and what follows as content.
+"""
+
 from dataclasses import replace
-from time import perf_counter
 
-from garblegate.detectors.api import Context, Detector, Job, Text, both_ends
-from garblegate.detectors.hooks import Plugins, plugin_name
-from garblegate.errors import Evidence, GarbledOutput
+from garblegate.detectors.api import Context, both_ends
+from garblegate.detectors.hooks import Plugins
+from garblegate.errors import GarbledOutput
 from garblegate.judge.blocks import BLOCK, DENSE_BLOCK, blocks_of
-from garblegate.judge.verdict import SUSPICIOUS, Findings, verdict_of
-from garblegate.steps import Do, RunJob, Steps
+from garblegate.judge.detection import Detection
+from garblegate.judge.grace import ON_APPEAL, WHEN_ASKED, Grace, may_appeal
+from garblegate.judge.thoughts import THOUGHT_END, opens_a_thought
+from garblegate.judge.verdict import SUSPICIOUS, Findings, verdict_of, weighty
+from garblegate.steps import Do, Steps
 
-log = logging.getLogger(__name__)
-
-RECENT = 8192  # characters that detectors can look back on: two copies of the longest loop that we look for
 LONGEST_HOLD = 1024  # characters, so that a doubt that never settles does not silence a stream
 SUSPICIOUS_AT_REST = 0.1  # text that has not started, or has been stopped, needs more trust to flow
-EVIDENCE_KEPT = 4096  # characters of the prompt and of the text, for an operator to look at
-STRONGEST_SHOWN = 99  # a strength may be infinite, which JSON cannot hold
-SLOW_READ = 0.02  # seconds: about the time between two tokens
-SLOW_READS_TO_WARN = 3  # in one text, since a busy machine can delay any one read
-
-_named_as_slow: set[str] = set()
+STOPPED = ("length", "broken")
+SWITCH = "switch"  # the finish of a text that gives way to another, and so may go on later
 
 
 class TextJudge:
     """Call `add` with each piece of text, and run `judge` whenever it says so. Text before `safe` may be shown."""
 
-    def __init__(self, context: Context, plugins: Plugins) -> None:
+    def __init__(self, context: Context, plugins: Plugins, on_appeal: bool = False, in_thought: bool = False) -> None:
+        """`in_thought` is for the rest of an answer that broke off inside `<think>`."""
+        if (prompt := both_ends(context.prompt)) is not context.prompt:
+            context = replace(context, prompt=prompt, user_turn=both_ends(context.user_turn))
         self.length = 0
         self.safe = 0
-        self.degraded = plugins.incomplete
-        self.failed: list[str] = []
-        """The detectors that raised."""
+        self.has_thought = False
         self._context = context
-        self._sensitivity = plugins.sensitivity
-        self._text = Text()
-        self._unread = ""
+        self._plugins = plugins
+        self._grace = Grace(context.user_turn, on_appeal)
+        self._grace_ends: float | None = None
+        self._proven_at = 0
         self._is_flowing = False
-        self._history: deque[tuple[int, Findings]] = deque(maxlen=EVIDENCE_KEPT // BLOCK)
-        self._slow_reads: list[str] = []
-        self._detectors: list[Detector] = []
-        if (prompt := both_ends(context.prompt)) is not context.prompt:
-            context = replace(context, prompt=prompt)
-        for factory in plugins.detectors:
-            try:
-                self._detectors.append(factory(context))
-            except Exception:
-                self._note_failure(plugin_name(factory))
+        self._unread = ""
+        self._offset = 0
+        self._detections = [Detection(context, plugins)]
+        self._may_open_a_thought = context.channel == "content" and not in_thought
+        self._is_in_thought = False
+        if in_thought:
+            self._begin_thought()
+
+    @property
+    def degraded(self) -> bool:
+        return self._plugins.incomplete or any(one.failed or one.has_skipped_a_job for one in self._detections)
+
+    @property
+    def failed(self) -> list[str]:
+        return [name for detection in self._detections for name in detection.failed]
 
     @property
     def is_blank(self) -> bool:
-        return not (self._text.recent.strip() or self._unread.strip())
+        """A thought that has ended is no part of the answer."""
+        if self._is_in_thought or (self._may_open_a_thought and opens_a_thought(self._unread)):
+            _, has_ended, answer = (self._detections[-1].text.recent[-BLOCK:] + self._unread).partition(THOUGHT_END)
+            return bool(has_ended) and not answer.strip()
+        return not (self._detections[-1].text.recent.strip() or self._unread.strip())
 
     def add(self, piece: str) -> bool:
         """Returns whether there is now enough to judge."""
@@ -68,75 +79,73 @@ class TextJudge:
         for number, following in enumerate(blocks):
             if number:
                 yield Do.PAUSE
-            self._decide((yield from self._ask_detectors(block, None)))
+            if self._may_open_a_thought or self._is_in_thought:
+                block = yield from self._follow_thought(block)
+            self._decide((yield from self._detections[-1].read(block, None)))
             block = following
         self._unread = block
         if finish:
-            self._decide((yield from self._ask_detectors(block, finish)))
+            block = yield from self._follow_thought(block)
+            self._decide((yield from self._detections[-1].read(block, finish)))
             self._unread, self.safe = "", self.length
 
     def with_evidence(self, verdict: GarbledOutput) -> GarbledOutput:
-        scores = [
-            (end, {detector: min(finding.strength, STRONGEST_SHOWN) for finding, detector in findings})
-            for end, findings in self._history
-        ]
-        kept = self._text.recent[-EVIDENCE_KEPT:]
-        verdict.evidence = Evidence(
-            prompt=self._context.prompt[-EVIDENCE_KEPT:],
-            text=kept,
-            start=self._text.end - len(kept),
-            released=self.safe,
-            finish=self._text.finish,
-            scores=scores,
-            threshold=1 / self._sensitivity,
-        )
+        verdict.evidence = self._detections[-1].evidence(self._offset, self.safe)
         return verdict
 
-    def _ask_detectors(self, block: str, finish: str | None) -> Steps[Findings]:
-        text = self._text
-        text.block, text.finish, text.suspicion = block, finish, 0.0
-        text.recent = (text.recent + block)[-RECENT:]
-        text.end += len(block)
-        findings: Findings = []
-        for detector in self._detectors:
-            try:
-                began = perf_counter()
-                found = detector.read(text)
-                if (seconds := perf_counter() - began) > SLOW_READ:
-                    self._note_slow_read(plugin_name(detector), seconds)
-                if isinstance(found, Job):
-                    if text.suspicion * self._sensitivity >= 1:
-                        continue  # the case is proven without it
-                    result = yield RunJob(found.run, found.urgent)
-                    self.degraded |= result is None
-                    found = found.then(result)
-                if found is not None and found.strength > 0:
-                    findings.append((found, plugin_name(detector)))
-                    # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
-                    text.suspicion = math.hypot(text.suspicion, found.strength)
-            except Exception:
-                self._detectors = [other for other in self._detectors if other is not detector]
-                self._note_failure(plugin_name(detector))
-        return findings
-
     def _decide(self, findings: Findings) -> None:
-        end, suspicion = self._text.end, self._text.suspicion * self._sensitivity
-        self._history.append((end, findings))
-        if suspicion >= 1:
-            raise self.with_evidence(verdict_of(findings, self._context.channel))
-        self._is_flowing = suspicion < (SUSPICIOUS if self._is_flowing else SUSPICIOUS_AT_REST)
-        self.safe = end if self._is_flowing else max(self.safe, end - LONGEST_HOLD)
-
-    def _note_slow_read(self, detector: str, seconds: float) -> None:
-        if detector in _named_as_slow:
+        detection = self._detections[-1]
+        end, suspicion = self._offset + detection.text.end, detection.suspicion
+        if suspicion >= 1 or (self._grace_ends is not None and detection.text.finish in STOPPED and findings):
+            self._allow_grace_or_cut(findings, end)
             return
-        self._slow_reads.append(detector)
-        if self._slow_reads.count(detector) >= SLOW_READS_TO_WARN:
-            _named_as_slow.add(detector)
-            message = "The detector %s took %.0f ms on a block, and holds up every stream. It should return a Job"
-            log.warning(message, detector, seconds * 1000)
+        self._is_flowing = suspicion < (SUSPICIOUS if self._is_flowing else SUSPICIOUS_AT_REST)
+        if self._is_flowing:
+            self.safe, self._grace_ends = end, None
+        elif self._grace_ends is None:
+            self.safe = max(self.safe, end - LONGEST_HOLD)
 
-    def _note_failure(self, detector: str) -> None:
-        self.degraded = True
-        self.failed.append(detector)
-        log.exception("The detector %s failed, and sits out the rest of this text", detector)
+    def _allow_grace_or_cut(self, findings: Findings, end: int) -> None:
+        detection, counted = self._detections[-1], [finding for finding, _ in weighty(findings)]
+        text = detection.text
+        is_odd_only = all(finding.oddity for finding in counted)
+        if self._grace_ends is None:
+            self._grace_ends = end + self._grace.for_findings(counted, text)
+            self._proven_at = end
+        are_wanted_copies = any(self._grace.asks_for_copies_of(finding.unit) for finding in counted)
+        is_stopped = text.finish in STOPPED and not are_wanted_copies
+        if is_odd_only and end < self._grace_ends and not is_stopped:
+            self._is_flowing = False
+            self.safe = max(self.safe, end if are_wanted_copies else end - WHEN_ASKED - LONGEST_HOLD)
+            return
+        verdict = verdict_of(findings, detection.context.channel, self._offset)
+        verdict.may_be_wanted = may_appeal(counted) and not is_stopped and end - self._proven_at < ON_APPEAL
+        verdict.is_in_content = self._context.channel == "content"
+        raise self.with_evidence(verdict)
+
+    def _follow_thought(self, block: str) -> Steps[str]:
+        """Returns the part of the block that is left for the present text's detectors."""
+        if self._may_open_a_thought and block.strip():
+            self._may_open_a_thought = False
+            if opens_a_thought(block):
+                self._begin_thought()
+        if not self._is_in_thought:
+            return block
+        before = self._detections[-1].text.recent[-len(THOUGHT_END) :]
+        _, has_ended, answer = (before + block).partition(THOUGHT_END)
+        if not has_ended:
+            return block
+        self._decide((yield from self._detections[-1].read(block[: len(block) - len(answer)], SWITCH)))
+        self._is_in_thought = False
+        self._begin_text(self._context)
+        self.safe = self._offset
+        return answer
+
+    def _begin_thought(self) -> None:
+        self._is_in_thought = self.has_thought = True
+        self._begin_text(replace(self._context, channel="reasoning", answer_due=False, structured=False))
+
+    def _begin_text(self, context: Context) -> None:
+        self._offset += self._detections[-1].text.end
+        self._detections.append(Detection(context, self._plugins))
+        self._is_flowing, self._grace_ends = False, None

@@ -1,6 +1,6 @@
 """From what the detectors found to the error that names it."""
 
-from garblegate.detectors.api import Finding
+from garblegate.detectors.api import HOLD, Finding
 from garblegate.errors import GarbledOutput
 from garblegate.judge.blocks import BLOCK
 
@@ -12,11 +12,17 @@ LEAD_IN = 2 * BLOCK  # junk often leads up to a loop. If there is this much of i
 ADVICE = "If other prompts fail too, run `garblegate doctor` on the back end."
 
 
-def verdict_of(findings: Findings, channel: str) -> GarbledOutput:
-    weighty = [(finding, detector) for finding, detector in findings if finding.strength >= SUSPICIOUS] or findings
-    finding, detector = max(weighty, key=lambda pair: (pair[0].exact, pair[0].strength))
-    earliest = min(other.onset for other, _ in weighty)
-    onset = earliest if earliest < finding.onset - LEAD_IN else finding.onset
+def weighty(findings: Findings) -> Findings:
+    return [(finding, detector) for finding, detector in findings if finding.strength >= SUSPICIOUS] or findings
+
+
+def verdict_of(findings: Findings, channel: str, offset: int) -> GarbledOutput:
+    """`offset` is where the detectors' text starts in the one that the client sees."""
+    finding, detector = max(
+        weighty(findings), key=lambda pair: (pair[0].exact and pair[0].strength > HOLD, pair[0].strength)
+    )
+    earliest = min(other.onset for other, _ in weighty(findings))
+    onset = offset + (earliest if earliest < finding.onset - LEAD_IN else finding.onset)
     where = f", from character {onset}" if onset else ""
     cause = next((other.cause for other, _ in findings if other.cause), "")
     message = f"The model's output {finding.reason}{where}, so garblegate cut it. {cause or ADVICE}"

@@ -13,7 +13,9 @@ class Deployment:
     def __init__(self, assembly: Assembly, upstreams: Sequence[Upstream]) -> None:
         """`upstreams` are the assembly's back ends, in the same order."""
         self.assembly = assembly
-        self.router = Router(assembly.backends, assembly.policy, checks_keys=not assembly.settings.server.client_keys)
+        self.router = Router(
+            assembly.backends, assembly.policy, guards_fallbacks=not assembly.settings.server.client_keys
+        )
         self.server = assembly.settings.server
         self.upstreams = {backend.name: one for backend, one in zip(assembly.backends, upstreams, strict=True)}
         self.running = 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from garblegate.detectors.api import Context
+from garblegate.detectors.api import ChannelKind, Context
 from garblegate.detectors.hooks import DetectorFactory, Plugins, load_plugins
 from garblegate.engines.reference import Reference, choose_reference
 from garblegate.errors import GarbledOutput
@@ -22,16 +22,29 @@ class Guard:
         self,
         prompt: str = "",
         *,
+        system: str = "",
+        channel: ChannelKind = "content",
+        on_appeal: bool = False,
         reference: bool | str | Reference = True,
         sensitivity: float = 1.0,
         detectors: Sequence[DetectorFactory] | Plugins | None = None,
     ) -> None:
-        """`reference` is whether to use the reference model, or which. `detectors` replace the installed ones."""
+        """`prompt` is the user's last turn, and `system` whatever else the model was told.
+
+        `on_appeal` gives odd text time to end by itself, for when the model is known to be sound. `reference` is
+        whether to use the reference model, or which. `detectors` replace the installed ones.
+        """
         if detectors is None:
             detectors = load_plugins(choose_reference(reference), sensitivity)
-        self._judge = TextJudge(
-            Context(prompt), detectors if isinstance(detectors, Plugins) else Plugins(detectors, sensitivity)
+        plugins = detectors if isinstance(detectors, Plugins) else Plugins(detectors, sensitivity)
+        context = Context(
+            f"{system}\n{prompt}" if system else prompt,
+            channel,
+            answer_due=channel == "content",
+            structured=channel == "tool",
+            user_turn=prompt,
         )
+        self._judge = TextJudge(context, plugins, on_appeal)
         self._held = ""
         self._cut: GarbledOutput | None = None
 

@@ -44,7 +44,7 @@ class Fallbacks:
             home.name += "#1"
         backends = [home, *assembly.backends]
         for backend in backends:
-            backend.survey_at = math.inf  # a script should not set off checks until something has gone wrong
+            backend.list_models_at = math.inf  # a script should not set off checks until something has gone wrong
         policy = replace(assembly.policy, keep_alive=math.inf)
         if waits_for_model:
             policy = replace(policy, plugins=plugins_of(assembly.settings.detectors, assembly.reference))

@@ -66,6 +66,7 @@ class PolicySettings(Section):
     mode: Mode = Policy.mode
     health_checks: bool = Policy.health_checks
     repairs: list[Repair] = list(Policy.repairs)
+    appeals: bool = Policy.appeals
     continuation: bool = Policy.continuation
     cut_withheld: bool = Policy.cut_withheld
     fail_when_degraded: bool = Policy.fail_when_degraded

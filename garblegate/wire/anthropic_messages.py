@@ -9,7 +9,15 @@ from garblegate.wire.base import Splice
 from garblegate.wire.deltas import CallDelta, Finish, Frame, HiddenReasoning, TextDelta
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
-from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
+from garblegate.wire.prompts import (
+    asks_for_grammar,
+    is_prefilled,
+    last_user_turn,
+    plain_turns,
+    prefill_chat,
+    prompt_of,
+    said_to_model,
+)
 
 REASONS = {
     "end_turn": "stop",
@@ -31,6 +39,7 @@ class AnthropicMessages(NamedEventsFormat):
             answer_due=not is_prefilled(request.get("messages")),
             token_budget=self.token_budget(request),
             structured=asks_for_grammar(request),
+            user_turn=last_user_turn(request.get("messages")),
         )
 
     def can_assemble(self, request: Json) -> bool:

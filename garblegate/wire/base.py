@@ -11,14 +11,16 @@ from garblegate.wire.deltas import Frame, HiddenReasoning, Usage
 from garblegate.wire.documents import (
     Json,
     dump,
+    joined,
     load_reply,
     load_whole_reply,
     object_in,
     objects_in,
     packed,
+    texts_in,
 )
 from garblegate.wire.framing import SSE
-from garblegate.wire.prompts import offers_tools
+from garblegate.wire.prompts import follow_up_chat, offers_tools
 from garblegate.wire.spans import LongArray
 
 Splice = Callable[[Json], list[Json]]
@@ -101,6 +103,16 @@ class Format(ABC):
     def prefill(self, request: Json, text: str) -> Json | None:
         """The request for the rest of an answer that began with `text`, if the format has one."""
         return None
+
+    def is_templated(self, request: Json) -> bool:
+        """Whether the runtime puts the prompt through a chat template."""
+        return self.is_chat
+
+    def with_follow_up(self, request: Json, question: str) -> Json:
+        """The request, with one more question after its prompt."""
+        if self.is_chat:
+            return {**request, "messages": follow_up_chat(request["messages"], question)}
+        return {**request, "prompt": joined([*texts_in(request.get("prompt")), question], "\n\n")}
 
     def usage_in(self, data: Json) -> Json:
         """The part of a document that has the `usage_keys`, if any does."""

@@ -18,15 +18,15 @@ class ToolCall:
 
     def extend(self, delta: CallDelta) -> str:
         """Returns the text that is new: the name on a line of its own, then the arguments."""
-        text = ""
-        if delta.name and not (self.name and (delta.restates or delta.name == self.name)):
-            self.name += delta.name
-            text = delta.name + "\n"
-        arguments = delta.arguments.removeprefix(self.arguments) if delta.restates else delta.arguments
-        if not (delta.restates and self._parts and arguments == delta.arguments):  # the same, spelled another way
-            self._parts += [arguments] if arguments else []
-            text += arguments
-        return text
+        name = "" if delta.name == self.name else delta.name  # some runtimes give it in every delta
+        arguments = delta.arguments
+        if delta.restates and arguments.startswith(self.arguments):
+            arguments = arguments.removeprefix(self.arguments)
+        elif delta.restates:
+            self._parts.clear()
+        self.name += name
+        self._parts.append(arguments)
+        return f"{name}\n{arguments}" if name else arguments
 
 
 class ToolCalls:

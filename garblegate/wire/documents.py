@@ -60,13 +60,10 @@ def load_reply(payload: Buffer) -> Any:
 
 def load_whole_reply(body: Buffer) -> Any:
     """As `load_reply`, but with spans for the large parts of a large one."""
-    if len(body) > LARGE_REPLY:
-        try:
-            reply = parse(memoryview(body))
-            return reply.fields if isinstance(reply, LongObject) else reply
-        except UnicodeDecodeError:
-            pass
-    return load_reply(body)
+    if len(body) <= LARGE_REPLY:
+        return load_reply(body)
+    reply = parse(memoryview(body))
+    return reply.fields if isinstance(reply, LongObject) else reply
 
 
 def has_spans(document: Json) -> bool:

@@ -25,6 +25,7 @@ class LlamaCompletion(Format):
             answer_due=False,
             token_budget=self.token_budget(request),
             structured=asks_for_grammar(request),
+            user_turn=prompt_of(*parts),
         )
 
     def count_choices(self, request: Json) -> int:

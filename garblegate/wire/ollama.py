@@ -11,6 +11,7 @@ from garblegate.wire.framing import NDJSON
 from garblegate.wire.prompts import (
     asks_for_grammar,
     is_prefilled,
+    last_user_turn,
     plain_turns,
     prefill_chat,
     prefill_prompt,
@@ -60,9 +61,13 @@ class OllamaFormat(Format):
         """Ollama's clients take only a string, so the code leads it and the details stand beside it."""
         return {"error": f"{error.code}: {error.message}", "garblegate": error.as_json()}
 
-    def _context(self, request: Json, prompt: str, answer_due: bool) -> Context:
+    def _context(self, request: Json, prompt: str, user_turn: str, answer_due: bool) -> Context:
         return Context(
-            prompt, answer_due=answer_due, token_budget=self.token_budget(request), structured=asks_for_grammar(request)
+            prompt,
+            answer_due=answer_due,
+            token_budget=self.token_budget(request),
+            structured=asks_for_grammar(request),
+            user_turn=user_turn,
         )
 
 
@@ -73,7 +78,9 @@ class OllamaChat(OllamaFormat):
 
     def context(self, request: Json) -> Context:
         messages = request.get("messages")
-        return self._context(request, prompt_of(said_to_model(messages)), answer_due=not is_prefilled(messages))
+        return self._context(
+            request, prompt_of(said_to_model(messages)), last_user_turn(messages), answer_due=not is_prefilled(messages)
+        )
 
     def turns(self, request: Json) -> Any:
         return plain_turns(None, request.get("messages"))
@@ -91,7 +98,10 @@ class OllamaGenerate(OllamaFormat):
 
     def context(self, request: Json) -> Context:
         prompt = prompt_of(*map(request.get, ("system", "prompt", "suffix")))
-        return self._context(request, prompt, answer_due=not (request.get("raw") or request.get("suffix")))
+        return self._context(request, prompt, prompt_of(request.get("prompt")), self.is_templated(request))
+
+    def is_templated(self, request: Json) -> bool:
+        return not (request.get("raw") or request.get("suffix"))
 
     def prefill(self, request: Json, text: str) -> Json | None:
         return prefill_prompt(request, text) if request.get("raw") else None

@@ -7,7 +7,15 @@ from garblegate.wire.calls import is_another_call
 from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
-from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prefill_chat, prompt_of, said_to_model
+from garblegate.wire.prompts import (
+    asks_for_grammar,
+    is_prefilled,
+    last_user_turn,
+    plain_turns,
+    prefill_chat,
+    prompt_of,
+    said_to_model,
+)
 
 JOINED = {"content", "reasoning_content", "reasoning", "refusal", "arguments"}
 
@@ -23,6 +31,7 @@ class OpenAIChat(ChoicesFormat):
             answer_due=not (is_prefilled(request.get("messages")) or request.get("audio")),
             token_budget=self.token_budget(request),
             structured=asks_for_grammar(request),
+            user_turn=last_user_turn(request.get("messages")),
         )
 
     def can_assemble(self, request: Json) -> bool:

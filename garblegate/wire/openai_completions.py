@@ -18,6 +18,7 @@ class OpenAICompletions(ChoicesFormat):
             answer_due=False,
             token_budget=self.token_budget(request),
             structured=asks_for_grammar(request),
+            user_turn=prompt_of(request.get("prompt")),
         )
 
     def count_choices(self, request: Json) -> int:

@@ -6,10 +6,18 @@ from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
 from garblegate.wire.base import Splice, reported
 from garblegate.wire.deltas import CallDelta, Finish, Frame, HiddenReasoning, TextDelta
-from garblegate.wire.documents import Json, items_in, object_in, text_of
+from garblegate.wire.documents import Json, dump, items_in, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
-from garblegate.wire.prompts import asks_for_grammar, is_prefilled, plain_turns, prompt_of, said_to_model
+from garblegate.wire.prompts import (
+    asks_for_grammar,
+    follow_up_chat,
+    is_prefilled,
+    last_user_turn,
+    plain_turns,
+    prompt_of,
+    said_to_model,
+)
 
 TEXT_EVENTS: dict[str, Literal["content", "reasoning"]] = {
     "response.output_text.delta": "content",
@@ -32,6 +40,7 @@ class OpenAIResponses(NamedEventsFormat):
             answer_due=not is_prefilled(request.get("input")),
             token_budget=self.token_budget(request),
             structured=asks_for_grammar(request),
+            user_turn=last_user_turn(_input_items(request)),
         )
 
     def generates(self, request: Json) -> bool:
@@ -42,6 +51,9 @@ class OpenAIResponses(NamedEventsFormat):
 
     def turns(self, request: Json) -> Any:
         return plain_turns(request.get("instructions"), _input_items(request))
+
+    def with_follow_up(self, request: Json, question: str) -> Json:
+        return {**request, "input": follow_up_chat(_input_items(request), question), "store": False}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type", "")
@@ -108,6 +120,8 @@ def _read_item(item: Json, position: str | None, frame: Frame) -> None:
         frame.deltas.append(HiddenReasoning())
     elif item["type"] != "message":
         name, arguments = text_of(item.get("name")), text_of(item.get("arguments") or item.get("input"))
+        if item.get("action"):  # the runtime's own tools, such as a search or a shell
+            arguments = dump(item["action"]).decode()
         frame.add_output(CallDelta(position, text_of(item.get("call_id")), name, arguments, restates=True))
 
 

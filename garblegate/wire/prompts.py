@@ -1,5 +1,6 @@
 """What the formats' requests have in common: chats, prompts, prefills and grammars."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Any
@@ -68,6 +69,13 @@ def said_to_model(messages: Any) -> Iterator[Json]:
     return (message for message in objects_in(messages) if role_of(message) != "assistant")
 
 
+def last_user_turn(messages: Any) -> str:
+    if role_of(last := last_object_in(messages)) != "user":
+        turns = deque((message for message in objects_in(messages) if role_of(message) == "user"), maxlen=1)
+        last = turns[0] if turns else {}
+    return prompt_of(last)
+
+
 def role_of(message: Json) -> str:
     """A tool's result has the role `tool`, whatever the format calls it, since it does not start a new turn."""
     kinds = (str(part.get("type")) for part in chain([message], objects_in(message.get("content"))))
@@ -112,6 +120,12 @@ def prefill_chat(request: Json, text: str) -> Json:
         earlier = (message for message, _ in pairwise(earlier))
         begun = joined(texts_in(last_object_in(messages)), "\n")
     return {**request, "messages": packed(chain(earlier, [{"role": "assistant", "content": joined([begun, text])}]))}
+
+
+def follow_up_chat(messages: Any, question: str) -> Any:
+    """The chat and one more question. Most templates need the roles to alternate."""
+    pause = [] if is_prefilled(messages) else [{"role": "assistant", "content": "One moment."}]
+    return packed(chain(items_in(messages), pause, [{"role": "user", "content": question}]))
 
 
 def prefill_prompt(request: Json, text: str) -> Json | None:

@@ -49,7 +49,11 @@ def read_request(wire: Format, path: str, headers: Headers, body: Buffer) -> Req
             hides_reasoning=_hides_reasoning(document),
         )
     except (ValueError, RecursionError) as error:
-        raise InvalidRequest("invalid_json", f"The request body is not valid JSON: {error}.") from None
+        raise not_json(error) from None
+
+
+def not_json(error: Exception) -> InvalidRequest:
+    return InvalidRequest("invalid_json", f"The request body is not valid JSON: {error}.")
 
 
 def _hides_reasoning(document: Json) -> bool:

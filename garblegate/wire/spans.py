@@ -77,7 +77,7 @@ class LongArray(Span):
     def _items_in(self, run: memoryview) -> list[Any]:
         if len(run) > PIECE:
             return [parse(run, self._level + 1)]
-        items: list[Any] = json.loads(b"[" + run + b"]")
+        items: list[Any] = json.loads(f"[{_decoded(run)}]")
         return items
 
 
@@ -118,7 +118,7 @@ def parse(view: memoryview, level: int = 0, longest: int = PIECE) -> Any:
     """The value itself if it is short, and otherwise a span."""
     view = _stripped(view)
     if len(view) <= longest:
-        return json.loads(bytes(view))
+        return json.loads(_decoded(view))
     kind = SPANS.get(bytes([view[0], view[-1]]))
     if kind is None:
         raise ValueError("a value is cut short, or is not JSON")
@@ -181,8 +181,13 @@ def _stripped(view: memoryview) -> memoryview:
     return view
 
 
+def _decoded(view: memoryview) -> str:
+    """Broken runtimes send invalid UTF-8, and the detectors must get to see it."""
+    return str(view, "utf-8", "replace")
+
+
 def _parse_string(inside: memoryview) -> str:
-    text: str = json.loads('"' + str(inside, "utf-8", "replace") + '"')
+    text: str = json.loads(f'"{_decoded(inside)}"')
     return text
 
 

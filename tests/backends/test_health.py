@@ -45,7 +45,7 @@ class FakeOllama:
             }
             return web.json_response(listings.get(request.path, {}))
         if not request.body_exists:
-            return web.Response(status=400)
+            return web.json_response({"error": "The body is empty."}, status=400)
         asked = await request.json()
         if request.path == "/api/show":
             return web.json_response({})
@@ -129,7 +129,7 @@ def test_cuts_on_several_prompts_in_a_row_do():
 
 def test_a_check_gives_up_on_a_back_end_that_never_answers():
     backend, seconds = Backend("b", runtime=Runtime()), 0
-    backend.survey_at = math.inf
+    backend.list_models_at = math.inf
     backend.health_of("m").check_now()
     steps = Upkeep(backend, Policy(load_plugins()).checks, learns_keys=False).run()
     command = next(steps)

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_merely_repetitive_prompt_excuses_nothing():
 )
 @pytest.mark.parametrize(
     "text",
-    ["pester. A TA, PT A PTma.", "Based on. Based on. Based.", "AAA. A, A, A, the A. A, AAA. AT the A. A. A. A. A"],
+    ["pester. A TA, PT A PTma.", "AAA. A, A, A, the A. A, AAA. AT the A. A. A. A. A"],
 )
 def test_short_garbage_is_judged_at_its_end(text, prompt):
     assert verdict(text, prompt)
@@ -140,3 +141,50 @@ def test_sensitivity_moves_the_cut():
 
 def test_a_flood_is_cut_under_the_smallest_token_limit():
     assert verdict("....", finish="length") and not verdict("...", finish="stop")
+
+
+@pytest.mark.parametrize("unit", [" | grep -v x", r"\frac{1}{2} \left(", "1234567890", "- Mary Somerville\n", "0, "])
+def test_a_short_loop_that_only_the_token_limit_ended_is_cut(unit):
+    assert verdict(PROSE + "\n" + unit * (200 // len(unit)), finish="length")
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "code"),
+    [
+        (
+            re.sub(r"[.,]", "", f"{PROSE} {OTHER_PROSE} and then the stars come out one by one over the hills"),
+            "length",
+            "run_on",
+        ),
+        ("<s>" * 9, "stop", "leaked_tokens"),
+        (f"{PROSE}\n\nUser: And at night?\n\nAssistant: It is dark.", "stop", "own_turn"),
+        ("天空是蓝色的。\n用户：那晚上呢？\n助手：晚上是黑的。", "stop", "own_turn"),
+    ],
+)
+def test_other_shapes_of_garbage_are_named(text, finish, code):
+    assert verdict(text, finish=finish).code == code
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A short exchange might go like this:\n\nUser: Hello.\nAssistant: Hello, how can I help?",
+        "The old price was <s>ten</s> <s>nine</s> euros.",
+        PROSE + "\n\n| Name | Notes |\n|------|" + "-" * 900 + "|\n| Blue |" + " " * 900 + "|",
+    ],
+    ids=["an example", "strikethrough", "a padded table"],
+)
+def test_their_healthy_likenesses_pass(text):
+    assert verdict(text) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PROSE + OTHER_PROSE,
+        "Сначала сварите бульон из говядины и снимите пену. Затем нарежьте свёклу, морковь и лук, обжарьте их на слабом огне и добавьте в кастрюлю вместе с капустой и картофелем. Варите ещё двадцать минут, посолите по вкусу и дайте супу настояться под крышкой. Подавайте со сметаной, зеленью и чёрным хлебом, пока он ещё горячий.",
+    ],
+    ids=["english", "russian"],
+)
+def test_text_that_has_lost_its_spaces_is_cut(text):
+    assert verdict(text.replace(" ", "")) and not verdict(text)

@@ -69,3 +69,8 @@ def test_an_observed_answer_is_counted():
 def test_an_observed_error_passes_as_it_came(status, result):
     played = DIALECTS["chat"].play([Head(status, []), b"no"], mode="observe")
     assert (played.head.status, played.body, played.outcome.result) == (status, b"no", result)
+
+
+def test_observed_garbage_that_breaks_off_is_a_failure_with_a_verdict():
+    outcome = DIALECTS["chat"].play([*DIALECTS["chat"].stream(GARBAGE["flood"])[:-3], DROPPED], mode="observe").outcome
+    assert (outcome.result, outcome.verdict.code) == ("failed", "repetition_loop")

@@ -49,7 +49,9 @@ async def test_while_the_first_back_end_is_down_only_a_key_that_it_accepted_is_s
             assert await status(http, url, bearer("right")) == 200
             await asyncio.sleep(0.3)
             await first_is_up.aclose()
-            assert [await status(http, url, headers) for headers in (bearer("wrong"), {})] == [502, 502]
+            assert [await status(http, url, headers) for headers in (bearer("wrong"), {}, {"Authorization": ""})] == [
+                502
+            ] * 3
             assert not fallback.requests
             assert await status(http, url, bearer("right")) == 200
 
@@ -116,3 +118,26 @@ async def test_client_keys_are_required_and_go_no_further(http, fallback, path):
         for headers in (bearer("a key of ours"), {"x-api-key": "a key of ours"}):
             assert await status(http, url, headers, path) == 200
     assert "of ours" not in json.dumps([dict(request.headers) for request, _ in fallback.requests])
+
+
+@pytest.mark.parametrize(
+    ("status_of_second", "headers"), [(400, {}), (403, {"Origin": "http://localhost"})], ids=["balked", "revoked"]
+)
+async def test_only_a_success_or_the_runtimes_own_complaint_counts_as_accepting_a_key(
+    http, fallback, status_of_second, headers
+):
+    """The home back end answers a key with 400 before it has looked at it, or revokes it, and then goes down."""
+    statuses = {"key": 200 if status_of_second == 403 else 401}
+
+    async def home(request):
+        code = statuses["key"] if "Authorization" in request.headers else 401
+        return web.Response(status=code, body=b"".join(chat.stream(PROSE)), content_type="text/event-stream")
+
+    async with (
+        mock(home) as first,
+        proxy(first, fallback.settings, server={"allowed_origins": ["http://localhost"]}) as url,
+    ):
+        for code in (statuses["key"], status_of_second, 503):
+            statuses["key"] = code
+            assert await status(http, url, bearer("a key") | headers) == code
+    assert not fallback.requests

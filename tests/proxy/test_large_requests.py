@@ -125,3 +125,10 @@ async def test_others_get_turns_while_a_whole_reply_is_judged(http, monkeypatch,
             assert (await http.post(server.url + CHAT, json=chat.request())).status == 200
             other.cancel()
     assert sum(blocks_in_each_turn) >= 400 and max(blocks_in_each_turn) <= 4
+
+
+async def test_a_mistake_deep_in_a_large_request_gets_a_clear_error(http):
+    body = json.dumps(chat.request(tools=[{"description": PROSE}] * 500)).replace('"tools": [', '"tools": [oops, ')
+    async with mock(discarding) as upstream, proxy({"url": upstream, "runtime": "ollama"}) as url:
+        response = await http.post(url + CHAT, data=body)
+        assert (response.status, (await response.json())["error"]["code"]) == (400, "invalid_json")

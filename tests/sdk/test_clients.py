@@ -89,7 +89,9 @@ def test_the_clients_own_transport_path_and_other_routes_are_kept():
     assert [model.id for model in client.models.list()] == ["m"]
     with pytest.raises(openai.InternalServerError) as raised:
         client.chat.completions.create(**chat.request())
-    assert raised.value.code == "repetition_loop" and seen.count(("/llm" + CHAT, "Bearer key")) == 2
+    assert (
+        raised.value.code == "repetition_loop" and seen.count(("/llm" + CHAT, "Bearer key")) == 3
+    )  # the appeal asks too
 
 
 def test_a_cut_closes_the_iterator():

@@ -24,6 +24,7 @@ class Played:
     head: Head = None
     writes: list = field(default_factory=list)
     broken: bool = False
+    questions: list = field(default_factory=list)
     sent: list = field(default_factory=list)
     unread: list = field(default_factory=list)  # how many events each attempt left behind when it was stopped
 
@@ -36,10 +37,13 @@ class Played:
         return json.loads(self.body)
 
 
-def play(document, *replies, path="/v1/chat/completions", backends=None, headers=(), aside=None, **policy):
+def play(
+    document, *replies, path="/v1/chat/completions", backends=None, headers=(), aside=None, answers=None, **policy
+):
     """Each reply answers one attempt. One that has bytes but no `Head` gets that of an event stream.
 
-    `aside` is the back end as it answers questions while a stream is open.
+    `aside` is the back end as it answers questions while a stream is open. `answers` gives the events for any other
+    question of garblegate's own.
     """
     runtimes = backends if isinstance(backends, list) else ["openai"] * (backends or len(replies))
     policy.setdefault("health_checks", False)
@@ -56,7 +60,8 @@ def play(document, *replies, path="/v1/chat/completions", backends=None, headers
             played.outcome = planner.outcome()
             return played
         if isinstance(command, Send) and command.timeout:  # a question of garblegate's own
-            events, asking = iter([Head(404, [])]), True
+            played.questions.append(command)
+            events, asking = iter((answers or _not_found)(command)), True
         elif isinstance(command, Send):
             asking = False
             played.sent.append(command)

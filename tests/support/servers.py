@@ -44,7 +44,7 @@ class Streaming:
         if request.method == "GET":
             return web.Response(status=404)
         if request.method == "POST" and not request.body_exists:
-            return web.Response(status=400)
+            return web.json_response({"error": "The body is empty."}, status=400)
         self.requests.append((request, await request.content.read()))
         self.asked.set()
         response = web.StreamResponse(headers={"Content-Type": self.content_type})

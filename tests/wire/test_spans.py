@@ -85,3 +85,8 @@ def test_a_large_whole_reply_is_judged(text, result):
     reply = [WHOLE, dump({"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 2}})]
     played = play(chat.request(logprobs=True), reply, reply, backends=1)
     assert played.outcome.result == result and (played.body == reply[1]) == (result == "served")
+
+
+def test_an_invalid_byte_in_a_large_reply_is_no_failure():
+    body = dump({"padding": "x" * 2_000_000, "choices": [{"message": {"content": PROSE + "#"}}]}).replace(b"#", b"\xff")
+    assert play(chat.request(), [WHOLE, body]).body == body

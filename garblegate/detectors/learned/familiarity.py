@@ -12,8 +12,8 @@ from garblegate.detectors.learned.ngrams import LONGEST_BLOCK, Lexicon, Ngrams
 from garblegate.detectors.learned.recurrent import ZERO, Network
 
 MEMBERS = 3
-IN_DOUBT = 0.15
-CATCH_UP = 5  # blocks
+IN_DOUBT = 0.15  # the strength at which the other members read too
+CATCH_UP = 5  # blocks, which is about as far as a member remembers
 CIRCUMSTANCES = 4
 POOL = np.full(LONGEST_BLOCK, 1 / LONGEST_BLOCK, np.float32)
 

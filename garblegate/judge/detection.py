@@ -1,0 +1,104 @@
+"""Feeds one text to the detectors, block by block, and keeps what they found."""
+
+import logging
+import math
+from collections import deque
+from time import perf_counter
+
+from garblegate.detectors.api import Context, Detector, Job, Text
+from garblegate.detectors.hooks import Plugins, plugin_name
+from garblegate.errors import Evidence
+from garblegate.judge.blocks import BLOCK
+from garblegate.judge.verdict import Findings
+from garblegate.steps import RunJob, Steps
+
+log = logging.getLogger(__name__)
+
+RECENT = 8192  # characters that detectors can look back on: two copies of the longest loop that we look for
+EVIDENCE_KEPT = 4096  # characters of the prompt and of the text, for an operator to look at
+STRONGEST_SHOWN = 99  # a strength may be infinite, which JSON cannot hold
+SLOW_READ = 0.02  # seconds: about the time between two tokens
+SLOW_READS_TO_WARN = 3  # in one text, since a busy machine can delay any one read
+
+_named_as_slow: set[str] = set()
+
+
+class Detection:
+    def __init__(self, context: Context, plugins: Plugins) -> None:
+        self.context = context
+        self.text = Text()
+        self.has_skipped_a_job = False
+        self.failed: list[str] = []
+        """The detectors that raised."""
+        self._sensitivity = plugins.sensitivity
+        self._history: deque[tuple[int, Findings]] = deque(maxlen=EVIDENCE_KEPT // BLOCK)
+        self._slow_reads: list[str] = []
+        self._detectors: list[Detector] = []
+        for factory in plugins.detectors:
+            try:
+                self._detectors.append(factory(context))
+            except Exception:
+                self._note_failure(plugin_name(factory))
+
+    @property
+    def suspicion(self) -> float:
+        """After the latest block. 1 is proof."""
+        return self.text.suspicion * self._sensitivity
+
+    def read(self, block: str, finish: str | None) -> Steps[Findings]:
+        text = self.text
+        text.block, text.finish, text.suspicion = block, finish, 0.0
+        text.recent = (text.recent + block)[-RECENT:]
+        text.end += len(block)
+        findings: Findings = []
+        for detector in self._detectors:
+            try:
+                began = perf_counter()
+                found = detector.read(text)
+                if (seconds := perf_counter() - began) > SLOW_READ:
+                    self._note_slow_read(plugin_name(detector), seconds)
+                if isinstance(found, Job):
+                    if self.suspicion >= 1:
+                        continue  # the case is proven without it
+                    result = yield RunJob(found.run, found.urgent)
+                    self.has_skipped_a_job |= result is None
+                    found = found.then(result)
+                if found is not None and found.strength > 0:
+                    findings.append((found, plugin_name(detector)))
+                    # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
+                    text.suspicion = math.hypot(text.suspicion, found.strength)
+            except Exception:
+                self._detectors = [other for other in self._detectors if other is not detector]
+                self._note_failure(plugin_name(detector))
+        self._history.append((text.end, findings))
+        return findings
+
+    def evidence(self, offset: int, released: int) -> Evidence:
+        """`offset` is where this text starts in the one that the client sees."""
+        scores = [
+            (offset + end, {detector: min(finding.strength, STRONGEST_SHOWN) for finding, detector in findings})
+            for end, findings in self._history
+        ]
+        kept = self.text.recent[-EVIDENCE_KEPT:]
+        return Evidence(
+            prompt=self.context.prompt[-EVIDENCE_KEPT:],
+            text=kept,
+            start=offset + self.text.end - len(kept),
+            released=released,
+            finish=self.text.finish,
+            scores=scores,
+            threshold=1 / self._sensitivity,
+        )
+
+    def _note_slow_read(self, detector: str, seconds: float) -> None:
+        if detector in _named_as_slow:
+            return
+        self._slow_reads.append(detector)
+        if self._slow_reads.count(detector) >= SLOW_READS_TO_WARN:
+            _named_as_slow.add(detector)
+            message = "The detector %s took %.0f ms on a block, and holds up every stream. It should return a Job"
+            log.warning(message, detector, seconds * 1000)
+
+    def _note_failure(self, detector: str) -> None:
+        self.failed.append(detector)
+        log.exception("The detector %s failed, and sits out the rest of this text", detector)

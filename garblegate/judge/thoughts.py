@@ -1,0 +1,11 @@
+"""Reasoning that a runtime leaves in the content, between tags."""
+
+THOUGHT_START, THOUGHT_END = "<think>", "</think>"
+
+
+def opens_a_thought(text: str) -> bool:
+    return text.lstrip().startswith(THOUGHT_START)
+
+
+def is_unfinished_thought(text: str) -> bool:
+    return opens_a_thought(text) and THOUGHT_END not in text
