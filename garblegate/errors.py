@@ -41,6 +41,10 @@ class GarblegateError(Exception):
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type, "code": self.code, "message": self.message, **self.details}
 
+    def for_client(self) -> dict[str, Any]:
+        """It may have text of the answer's, which `as_json` never has."""
+        return self.as_json()
+
 
 class GarbledOutput(GarblegateError):
     """The model's text is garbage from character `onset` on, according to `detector`."""
@@ -59,6 +63,8 @@ class GarbledOutput(GarblegateError):
         self.cause = cause
         """Set when something other than the back end is the likely cause."""
         self.evidence: Evidence | None = None
+        self.good_text = ""
+        """The answer before the garbage, for a request that does not stream. It is for the client, and not for logs."""
         self.may_be_wanted = False
         """A right answer can look like this, and the text was not given the time to show whether it ends."""
         self.is_in_content = channel == "content"
@@ -66,6 +72,9 @@ class GarbledOutput(GarblegateError):
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {"detector": self.detector, "onset": self.onset, "channel": self.channel}
+
+    def for_client(self) -> dict[str, Any]:
+        return self.as_json() | {"good_text": self.good_text} if self.good_text else self.as_json()
 
 
 class UpstreamUnavailable(GarblegateError):

@@ -12,20 +12,27 @@ from garblegate.adapters.runtime import (
     Repair,
     Runtime,
     Window,
+    ends_in_prefill,
     find_model,
     is_owned_by,
     size_in,
+    stepped,
     turns_of,
 )
 from garblegate.errors import ReplyTooLarge, Unfaithful
 from garblegate.steps import Steps, at_once
-from garblegate.wire import CHAT, LLAMA_COMPLETION, LLAMA_INFILL
+from garblegate.wire import CHAT, LLAMA_COMPLETION, LLAMA_INFILL, MESSAGES
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, load_reply, object_in, objects_in
-from garblegate.wire.prompts import ends_with
+from garblegate.wire.prompts import Prefill
 from garblegate.wire.spans import LongString
 
 VLLM_ONLY = {"repetition_penalty", "structured_outputs", "min_tokens", "stop_token_ids", "truncate_prompt_tokens"}
+DRY_MULTIPLIER = (0.8, 0.4)  # its authors' advice, and a step for each further try
+DRY = {
+    "dry_sequence_breakers": ["\u241e"],  # a loop spans lines, so none is wanted, but the list may not be empty
+    "dry_penalty_last_n": 2048,  # the answer, and not a long prompt that it may have to quote
+}
 
 
 class LlamaServer(Runtime):
@@ -46,10 +53,15 @@ class LlamaServer(Runtime):
     def key_of(self, model: str) -> str:
         return model if self._is_router else ""  # with one model, it answers to any name
 
-    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
-        if wire.is_chat and not ends_with((yield from self._render(client, wire, document)), text):
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, prefill: Prefill) -> Steps[Json]:
+        if wire.is_chat and not ends_in_prefill((yield from self._render(client, wire, document)), prefill):
             raise Unfaithful(NO_PREFILL)
         return document
+
+    def against_repetition(self, wire: Format, tries: int) -> Json:
+        return (
+            {} if wire is MESSAGES else {"dry_multiplier": stepped(DRY_MULTIPLIER, tries), **DRY}
+        )  # it drops them there
 
     def window(self, client: BackendClient, model: str) -> Steps[Window]:
         self._note_mode(listing := (yield from client.get("/v1/models")))

@@ -2,22 +2,34 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 from garblegate.adapters.client import BackendClient
-from garblegate.adapters.runtime import NO_PREFILL, UNLOAD_SECONDS, Repair, Runtime, Window, size_in
+from garblegate.adapters.runtime import (
+    NO_PREFILL,
+    REPEAT_PENALTY,
+    UNLOAD_SECONDS,
+    Repair,
+    Runtime,
+    Window,
+    ends_in_prefill,
+    size_in,
+    stepped,
+)
 from garblegate.errors import ContextLengthExceeded, Unfaithful
 from garblegate.steps import Steps, computed
-from garblegate.wire import OLLAMA_CHAT, OLLAMA_GENERATE
+from garblegate.wire import OLLAMA_CHAT, OLLAMA_GENERATE, RESPONSES
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, has_spans, object_in, objects_in, packed, text_of
-from garblegate.wire.prompts import ends_with
-from garblegate.wire.translation import LOAD_OPTIONS
+from garblegate.wire.documents import Json, has_spans, joined, object_in, objects_in, packed, text_of
+from garblegate.wire.prompts import Prefill, ends_with, has_media, is_prefilled, offers_tools
+from garblegate.wire.translation import LOAD_OPTIONS, SAMPLING
 
 PARAMETER = re.compile(r"^(\w+)\s+(\d+)$", re.MULTILINE)  # of a Modelfile, as `/api/show` lists them
 NATIVE = (OLLAMA_CHAT, OLLAMA_GENERATE)
+PENALISED_TOKENS = 256  # its default of 64 is shorter than many a loop
 SHOW_SECONDS = 10  # `/api/show` reads the model file, which may be on a slow disk
 UNLOAD_LOOKS = 5  # a second apart. An idle model unloads within one
 SMALLEST_LIKELY_WINDOW = 512  # of a model that is not loaded yet
@@ -34,6 +46,7 @@ class Ollama(Runtime):
     streams_like_whole = True
     default_completion_tokens = math.inf
     knows_max_completion_tokens = False
+    counts_for_free = False
     shifts = True
 
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
@@ -42,14 +55,34 @@ class Ollama(Runtime):
     def key_of(self, model: str) -> str:
         return model.lower().removesuffix(":latest")
 
-    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
-        """It is up to the model's template, and many close the turn."""
-        if wire.is_chat or wire is OLLAMA_GENERATE:
-            path, native = yield from _as_native(wire, document)
-            reply = yield from client.post(path, {**native, "_debug_render_only": True})
-            if ends_with(object_in(reply.json.get("_debug_info")).get("rendered_template"), text):
-                return document
-        raise Unfaithful(NO_PREFILL)
+    def prefill(
+        self, client: BackendClient, wire: Format, document: Json, prefill: Prefill
+    ) -> Steps[tuple[Format, Json]]:
+        """Many templates close the turn. The prompt is then rendered, and sent raw with the text after it."""
+        if wire is OLLAMA_CHAT or document.get("raw") or _needs_parsing(document) or not prefill.content.strip():
+            with suppress(Unfaithful):
+                return (yield from super().prefill(client, wire, document, prefill))
+        if wire is RESPONSES or _needs_parsing(document) or is_prefilled(document.get("messages")):
+            raise Unfaithful(NO_PREFILL)
+        rendered = yield from _render(client, wire, document)
+        if not rendered or (prefill.thought and not prefill.content):
+            raise Unfaithful(NO_PREFILL)
+        prompt = joined([rendered, _as_raw_text(prefill, rendered)])
+        kept: Json = {key: document[key] for key in ("model", "keep_alive", "shift", "truncate") if key in document}
+        return OLLAMA_GENERATE, {**kept, "prompt": prompt, "raw": True, "options": _as_options(wire, document)}
+
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, prefill: Prefill) -> Steps[Json]:
+        is_checkable = wire in NATIVE or (wire.is_chat and not prefill.thought)
+        if not (is_checkable and ends_in_prefill((yield from _render(client, wire, document)), prefill)):
+            raise Unfaithful(NO_PREFILL)
+        return document
+
+    def against_repetition(self, wire: Format, tries: int) -> Json:
+        penalty = {"repeat_penalty": stepped(REPEAT_PENALTY, tries), "repeat_last_n": PENALISED_TOKENS}
+        return super().against_repetition(wire, tries) | (penalty if wire in NATIVE else {})
+
+    def without_thinking(self, wire: Format, document: Json) -> Json:
+        return {"think": False} if wire in NATIVE else super().without_thinking(wire, document)
 
     def window(self, client: BackendClient, model: str) -> Steps[Window]:
         shown = (yield from client.post("/api/show", {"model": model}, timeout=SHOW_SECONDS)).json
@@ -111,6 +144,37 @@ class Ollama(Runtime):
                 return True
             yield from client.pause()
         return False
+
+
+def _render(client: BackendClient, wire: Format, document: Json) -> Steps[Any]:
+    path, native = yield from _as_native(wire, document)
+    reply = yield from client.post(path, {**native, "_debug_render_only": True})
+    return object_in(reply.json.get("_debug_info")).get("rendered_template") or ""
+
+
+def _needs_parsing(document: Json) -> bool:
+    """A raw prompt has no images, and nobody looks for tool calls in its answer."""
+    return offers_tools(document) or bool(document.get("images")) or has_media(document.get("messages"))
+
+
+def _as_raw_text(prefill: Prefill, rendered: Any) -> str:
+    """Ollama tells reasoning by these tags, in the models that it gives a template and not a renderer of their own."""
+    opens_a_thought = ends_with(rendered, "<think>") or ends_with(rendered, "<think>\n")
+    if not (prefill.thought or opens_a_thought):
+        return prefill.content
+    opening = "" if opens_a_thought else "<think>"
+    return f"{opening}{prefill.thought}</think>{prefill.content}"
+
+
+def _as_options(wire: Format, document: Json) -> Json:
+    if wire in NATIVE:
+        return wire.sampling(document)
+    options = {key: document[key] for key in (*SAMPLING, "top_k") if document.get(key) is not None}
+    if stop := document.get("stop") or document.get("stop_sequences"):
+        options["stop"] = [stop] if isinstance(stop, str) else stop
+    if (limit := wire.token_budget(document)) < math.inf:
+        options["num_predict"] = int(limit)
+    return options
 
 
 def _as_native(wire: Format, document: Json) -> Steps[tuple[str, Json]]:

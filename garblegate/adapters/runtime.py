@@ -10,7 +10,9 @@ from garblegate.errors import Unfaithful
 from garblegate.steps import Steps, at_once, computed
 from garblegate.wire import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, has_spans, objects_in
+from garblegate.wire.documents import Json, has_spans, object_in, objects_in
+from garblegate.wire.prompts import Prefill, ends_with
+from garblegate.wire.spans import LongString
 
 Repair = Literal["cache", "reload", "cpu"]
 
@@ -22,6 +24,8 @@ EXTENSIONS = frozenset(
 )
 OPENAI_COMPLETION_TOKENS = 16  # the limit of a text completion that states none, in OpenAI's specification
 UNLOAD_SECONDS = 30
+# Each is a first value and a step for each further try. Stronger ones cost a small model its punctuation.
+FREQUENCY_PENALTY, REPEAT_PENALTY = (0.3, 0.15), (1.15, 0.05)
 NO_PREFILL = "cannot continue an answer that has begun"
 
 
@@ -55,6 +59,8 @@ class Runtime:
     """Whether tests on the real runtime show that a request gives the same result when it is made to stream."""
     default_completion_tokens: float = OPENAI_COMPLETION_TOKENS
     knows_max_completion_tokens = True
+    counts_for_free = True
+    """Counting a text does not push another out of its cache."""
     shifts = False
     """When the window is full it drops the start and goes on, where others stop."""
 
@@ -95,11 +101,35 @@ class Runtime:
             limited["max_tokens"] = tokens
         return limited
 
-    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
-        """`document` ends in `text`. Raises `Unfaithful` unless the model will carry on from exactly there."""
+    # Going on from text that was shown.
+
+    def prefill(
+        self, client: BackendClient, wire: Format, document: Json, prefill: Prefill
+    ) -> Steps[tuple[Format, Json]]:
+        """The request for the rest of an answer. Raises `Unfaithful` unless the model will go on from exactly there."""
+        prefilled = yield from computed(lambda: wire.prefill(document, prefill), has_spans(document))
+        if prefilled is None:
+            raise Unfaithful(NO_PREFILL)
+        return wire, (yield from self.confirm_prefill(client, wire, prefilled, prefill))
+
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, prefill: Prefill) -> Steps[Json]:
         if wire.is_chat:
             raise Unfaithful(NO_PREFILL)
         return at_once(document)
+
+    def against_repetition(self, wire: Format, tries: int) -> Json:
+        """Sampling settings that lead a model out of a loop. They are stronger after more `tries`."""
+        return {"frequency_penalty": stepped(FREQUENCY_PENALTY, tries)} if wire.has_seed else {}
+
+    def without_thinking(self, wire: Format, document: Json) -> Json:
+        """The fields that ask for an answer with no thought before it."""
+        if "chat_template_kwargs" in self.extensions:
+            return {
+                "chat_template_kwargs": object_in(document.get("chat_template_kwargs")) | {"enable_thinking": False}
+            }
+        if wire is MESSAGES:
+            return {"thinking": {"type": "disabled"}}
+        return {"reasoning": {"effort": "none"}} if wire is RESPONSES else {"reasoning_effort": "none"}
 
     # The window.
 
@@ -153,6 +183,21 @@ class Runtime:
     def reload(self, client: BackendClient, model: str, streams: int) -> Steps[bool]:
         """Has the model loaded anew, without ending any of its `streams`. Returns whether it could."""
         return at_once(False)
+
+
+def stepped(setting: tuple[float, float], tries: int) -> float:
+    first, step = setting
+    return round(first + step * tries, 2)
+
+
+def ends_in_prefill(rendered: Any, prefill: Prefill) -> bool:
+    """Whether a prompt, as the runtime rendered it, leaves the model just where the prefill ends."""
+    if prefill.content.strip() or not prefill.thought:
+        return ends_with(rendered, prefill.content)
+    ending = rendered.ends(len(prefill.thought)) if isinstance(rendered, LongString) else str(rendered)
+    _, thought, after = ending.rpartition(prefill.thought.strip())
+    is_closed = len(after.split()) == 1 and "think" in after
+    return bool(thought) and (is_closed if prefill.content else not after.strip())
 
 
 def turns_of(wire: Format, document: Json) -> Steps[Any]:

@@ -4,11 +4,12 @@ import secrets
 
 from garblegate.adapters.client import BackendClient
 from garblegate.adapters.llama_server import VLLM_ONLY
-from garblegate.adapters.runtime import Repair, Runtime, is_owned_by, size_in, turns_of
+from garblegate.adapters.runtime import REPEAT_PENALTY, Repair, Runtime, is_owned_by, size_in, stepped, turns_of
 from garblegate.steps import Steps, at_once
 from garblegate.wire import CHAT
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json, objects_in
+from garblegate.wire.prompts import Prefill
 
 TOKENIZED = ("model", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
 
@@ -22,10 +23,18 @@ class Vllm(Runtime):
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "vllm"))
 
-    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, text: str) -> Steps[Json]:
-        if wire is CHAT and text == text.rstrip():  # a template may trim the end, and the model would write it again
+    def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, prefill: Prefill) -> Steps[Json]:
+        text = prefill.content
+        if (
+            wire is CHAT and text and text == text.rstrip()
+        ):  # a template may trim the end, and the model would write it again
             return at_once({**document, "continue_final_message": True, "add_generation_prompt": False})
-        return super().confirm_prefill(client, wire, document, text)
+        return super().confirm_prefill(client, wire, document, prefill)
+
+    def against_repetition(self, wire: Format, tries: int) -> Json:
+        """Its frequency penalty does not see a prefill, and this one does."""
+        penalty = {"repetition_penalty": stepped(REPEAT_PENALTY, tries)}
+        return penalty | super().against_repetition(wire, tries) if wire.has_seed else {}
 
     def count(self, client: BackendClient, wire: Format, document: Json) -> Steps[float | None]:
         fields = TOKENIZED if wire is CHAT else ("model", "prompt")

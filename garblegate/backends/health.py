@@ -44,6 +44,12 @@ class Health:
         self._prompts_cut.clear()
         self._unchecked_cuts = 0
 
+    def note_sound(self) -> None:
+        """It knew an answer in the conversation that was cut, so the cut says nothing against it."""
+        self.note_answer()
+        if not (self.out or self.remedy):
+            self.check_at = None
+
     def note_cut(self, prompt: str, load_options: Json) -> None:
         """One prompt can loop on a sound model, so by itself it calls only for a check."""
         self.load_options = load_options

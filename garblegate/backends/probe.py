@@ -31,6 +31,7 @@ class Answer:
     text: str = ""
     garbage: GarbledOutput | None = None
     prompt_tokens: int | None = None
+    completion_tokens: int = 0
     is_thought: bool = False
     """The tokens ran out while the model was still reasoning."""
 
@@ -123,5 +124,5 @@ def ask(
         garbage = cut
     reasoning, content = frame.text("reasoning"), frame.text()
     is_thought = is_unfinished_thought(content) or bool(reasoning and not content)
-    prompt_tokens = wire.usage_in(reply.json).get(wire.usage_keys[0])
-    return Answer(200, reasoning + content, garbage, prompt_tokens, is_thought)
+    prompt_tokens, completion_tokens = map(wire.usage_in(reply.json).get, wire.usage_keys)
+    return Answer(200, reasoning + content, garbage, prompt_tokens, int(completion_tokens or 0), is_thought)

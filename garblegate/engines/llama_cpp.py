@@ -18,7 +18,9 @@ DEFAULT_WINDOW = 8192  # the library's own is 512, which a short chat outgrows
 class TokenCounter:
     """Stands between a `Llama` and its own `generate`, to count tokens and keep them within the trained window."""
 
-    def __init__(self, llama: Any, window: int) -> None:
+    def __init__(self, llama: Any, window: int, prefill: str) -> None:
+        """The `prefill` goes after the prompt, whichever of the library's chat handlers rendered that."""
+        self._prefill = llama.tokenize(prefill.encode(errors="replace"), add_bos=False, special=True) if prefill else []
         self._llama, self._window = llama, window
         self.prompt_tokens = self.completion_tokens = 0
 
@@ -34,6 +36,7 @@ class TokenCounter:
     def _generate(self, generate: Callable[..., Iterator[int]], tokens: Sequence[int], **options: Any) -> Iterator[int]:
         import llama_cpp
 
+        tokens = [*tokens, *self._prefill]
         if len(tokens) >= self._window:
             raise ContextLengthExceeded(len(tokens), self._window)
         self.prompt_tokens = len(tokens)
@@ -42,13 +45,15 @@ class TokenCounter:
             yield token
 
 
-def generate(llama: Any, window: int, create: Callable[..., Any], keywords: Json, with_usage: bool) -> Generator[Json]:
+def generate(
+    llama: Any, window: int, create: Callable[..., Any], keywords: Json, with_usage: bool, prefill: str = ""
+) -> Generator[Json]:
     """The library's reply as a server would send it: its chunks and then their usage, or one whole document.
 
     A generation that is not read to its end leaves nothing in the cache.
     """
     try:
-        with TokenCounter(llama, window) as counter:
+        with TokenCounter(llama, window, prefill) as counter:
             reply = create(**keywords)
             yield from reply if keywords.get("stream") else [reply]
     except BaseException:

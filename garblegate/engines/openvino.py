@@ -54,3 +54,12 @@ def count_within(window: int, tokenizer: Any, prompt: str) -> int:
     if count >= window:
         raise ContextLengthExceeded(count if count > window else None, window)
     return count
+
+
+def copy_config(config: Any) -> Any:
+    """The library has no way to copy one, and the caller's own must not change."""
+    copy = import_genai().GenerationConfig()
+    for name, member in vars(type(config)).items():
+        if isinstance(member, property) and member.fset:
+            setattr(copy, name, getattr(config, name))
+    return copy

@@ -40,7 +40,6 @@ class Attempt:
         self.judge: ReplyJudge | None = None
         """None until the request has been sent."""
         self.lost_connection = False
-        self.unshown_tokens = 0
         self.first_token_at = 0.0
         self.first_release_at = 0.0
         self.longest_hold = 0.0
@@ -54,7 +53,11 @@ class Attempt:
         self._is_whole_reply = True
         self._has_ended = False
         self._held_since = 0.0
-        self._characters_before = writer.shown.characters
+        self._shown_before = 0, 0
+
+    @property
+    def pieces(self) -> int:
+        return self.judge.pieces if self.judge else 0
 
     @property
     def degraded(self) -> bool:
@@ -112,7 +115,7 @@ class Attempt:
     def _send_and_read(self) -> Steps[AttemptResult]:
         request, sending, backend = self._request, self.sending, self.sending.target.backend
         body = yield from self._body()
-        pieces_before = self._writer.shown.pieces
+        self._shown_before = self._writer.shown.characters, self._writer.shown.reasoning_characters
         backend.streams += 1
         try:
             is_busy = backend.is_busy if self._writer.holds_back else None
@@ -135,8 +138,6 @@ class Attempt:
             return Answered()
         finally:
             backend.streams -= 1
-            if self.judge:
-                self.unshown_tokens = max(self.judge.pieces - (self._writer.shown.pieces - pieces_before), 0)
 
     def _body(self) -> Steps[Body]:
         if self.sending.document is not self._request.document:
@@ -265,21 +266,27 @@ class Attempt:
 
     def _cut(self, verdict: GarbledOutput) -> Cut:
         """The judge counts characters from the start of this attempt, and the client from the start of its answer."""
-        shown, evidence = self._writer.shown.characters, verdict.evidence
-        if not verdict.is_in_content:
-            if evidence and not self._writer.has_started:
-                evidence.released = 0
-            return Cut(_without_frames(verdict))
-        verdict.onset += self._characters_before
-        if evidence and self._writer.holds_back:
-            evidence.start += self._characters_before
-            evidence.released = shown
-        # An onset at the very edge of what was shown may well lie a little before it.
-        has_shown_any = shown > self._characters_before
-        got_out = (
-            has_shown_any and verdict.onset <= shown and verdict.detector != SILENCE and verdict.channel == "content"
+        shown, evidence, judge = self._writer.shown, verdict.evidence, self.judge
+        content_before, reasoning_before = self._shown_before
+        before, now = (
+            (content_before, shown.characters)
+            if verdict.is_in_content
+            else (reasoning_before, shown.reasoning_characters)
         )
-        return Cut(_without_frames(verdict), got_out)
+        if verdict.channel == "tool":
+            before = now = 0
+        verdict.onset += before
+        if evidence and self._writer.holds_back:
+            evidence.start += before
+            evidence.scores = [(end + before, strengths) for end, strengths in evidence.scores]
+            evidence.released = now
+        # An onset at the very edge of what was shown may well lie a little before it.
+        got_out = now > before and verdict.onset <= now and verdict.channel == "content" and verdict.detector != SILENCE
+        unshown = self._writer.unshown_frames(judge.held_frames()) if judge and not self._is_whole_reply else []
+        has_reasoned = bool(judge and judge.has_reasoned) or bool(
+            self.sending.healing and self.sending.healing.channel == "reasoning"
+        )
+        return Cut(_without_frames(verdict), unshown, verdict.onset - now, got_out, has_reasoned)
 
 
 def _without_frames(error: E) -> E:

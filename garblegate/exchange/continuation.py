@@ -2,25 +2,48 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from garblegate.adapters.runtime import NO_PREFILL
 from garblegate.errors import Unfaithful, UpstreamUnavailable
 from garblegate.exchange.delivery import Delivery
 from garblegate.exchange.upstream_request import UpstreamRequest
-from garblegate.steps import Steps, computed
+from garblegate.judge.thoughts import answer_in
+from garblegate.steps import Steps, at_once
 from garblegate.wire.base import MALFORMED
 from garblegate.wire.deltas import Frame
-from garblegate.wire.documents import has_spans
+from garblegate.wire.prompts import Prefill
 
 # An answer that opens with this many characters of what was shown has started over. Fewer can be chance.
 SHORTEST_ECHO, LONGEST_ECHO = 16, 24
+AFTER_THOUGHT = "\n\n"  # a template ends a thought only where some content follows it
+LONGEST_PREAMBLE = 400  # characters before a tool call. Without a prefill, the client then sees a second preamble
 
 
 def continue_from(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
-    """Raises `Unfaithful` if this back end cannot. After reasoning alone, it starts again."""
+    """Raises `Unfaithful` if this back end cannot."""
+    action = sending.healing and sending.healing.action
     if shown.has_answer:
-        yield from _prefill(shown.content or "", sending)
+        yield from _continue_answer(shown, sending)
+    elif action == "close_thought":
+        yield from _prefill(Prefill(AFTER_THOUGHT, shown.reasoning), sending)
+    elif (action == "rewind" or sending.on_appeal) and shown.has_whole_reasoning:
+        with suppress(Unfaithful):  # the thought then starts again, as it does on another back end
+            yield from _prefill(Prefill("", shown.reasoning), sending)
     yield from _deduct_from_limit(shown, sending)
+
+
+def _continue_answer(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
+    content = shown.content or ""
+    try:
+        yield from _prefill(Prefill(content, shown.reasoning if shown.has_whole_reasoning else ""), sending)
+    except Unfaithful:
+        if not (sending.follows_cut_call and len(content) <= LONGEST_PREAMBLE):
+            raise
+        return
+    sending.continues = content
+    if answer_in(content).strip():
+        sending.tell_detectors(answer_due=False)
 
 
 def check_continues(frames: Sequence[Frame], shown: str) -> None:
@@ -33,18 +56,17 @@ def check_continues(frames: Sequence[Frame], shown: str) -> None:
         raise UpstreamUnavailable("started over in place of continuing the answer")
 
 
-def _prefill(text: str, sending: UpstreamRequest) -> Steps[None]:
+def _prefill(prefill: Prefill, sending: UpstreamRequest) -> Steps[None]:
     wire, runtime, document = sending.format, sending.runtime, sending.document
     try:
-        prefilled = yield from computed(lambda: wire.prefill(document, text), has_spans(document))
+        sending.format, sending.document = yield from runtime.prefill(sending.client, wire, document, prefill)
     except MALFORMED:
-        prefilled = None
-    if prefilled is None:
-        raise Unfaithful(NO_PREFILL)
-    sending.document = yield from runtime.confirm_prefill(sending.client, wire, prefilled, text)
-    own_tokens = yield from runtime.count(sending.client, wire, document)
+        raise Unfaithful(NO_PREFILL) from None
+    if sending.format is not wire:
+        sending.path = runtime.path_of(sending.format)
+    own_tokens = yield from runtime.count(sending.client, wire, document) if runtime.counts_for_free else at_once(None)
     sending.own_prompt_tokens = int(own_tokens) if own_tokens and own_tokens < math.inf else None
-    sending.tell_detectors(answer_due=False)
+    sending.is_prefilled = True
 
 
 def _deduct_from_limit(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
@@ -66,5 +88,7 @@ def _deduct_from_limit(shown: Delivery, sending: UpstreamRequest) -> Steps[None]
 def _count(text: str | None, sending: UpstreamRequest) -> Steps[int | None]:
     if not text:
         return 0
+    if sending.healing and not sending.runtime.counts_for_free:
+        return None  # it would cost the warm cache
     load_options = sending.runtime.load_options(sending.document)
     return (yield from sending.runtime.count_text(sending.client, sending.target.model, text, load_options))

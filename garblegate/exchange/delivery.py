@@ -1,6 +1,7 @@
 """What the client has been given, across attempts: the text to continue from, and the tokens to bill."""
 
 from collections.abc import Iterable
+from copy import copy, deepcopy
 
 from garblegate.wire.base import Format
 from garblegate.wire.deltas import CallDelta, Frame, TextDelta
@@ -63,6 +64,14 @@ class Delivery:
         return self._reasoning.start
 
     @property
+    def reasoning_characters(self) -> int:
+        return self._reasoning.characters
+
+    @property
+    def has_whole_reasoning(self) -> bool:
+        return 0 < self._reasoning.characters <= LONGEST_CONTINUED
+
+    @property
     def tokens(self) -> int:
         return self._content.tokens + self._reasoning.tokens + self._call_tokens
 
@@ -83,10 +92,25 @@ class Delivery:
         if self._reasoning.characters:
             self._reasoning.tokens = round(reasoning_tokens * self._reasoning.characters / len(self.reasoning))
 
-    def begin_attempt(self, own_prompt_tokens: int | None) -> None:
+    def with_more(self, frames: Iterable[Frame], content: str) -> "Delivery":
+        """What this would be after those too."""
+        more = copy(self)
+        more._content, more._reasoning = deepcopy(self._content), deepcopy(self._reasoning)
+        more.note_shown(frames)
+        if content:
+            more.note_text(content)
+        return more
+
+    def take_counts_of(self, other: "Delivery") -> None:
+        self._content.tokens, self._reasoning.tokens = other._content.tokens, other._reasoning.tokens
+
+    def begin_attempt(self, own_prompt_tokens: int | None, is_prefilled: bool) -> None:
         self._reported_tokens = 0
-        self._earlier_tokens, self._prefilled_tokens = self.tokens, self._content.tokens
+        self._earlier_tokens, self._prefilled_tokens = self.tokens, self.tokens if is_prefilled else 0
         self._own_prompt_tokens = own_prompt_tokens
+
+    def note_text(self, content: str) -> None:
+        self._content.add(content)
 
     def note_shown(self, frames: Iterable[Frame]) -> None:
         for frame in frames:

@@ -1,7 +1,7 @@
 """The record of what became of one request."""
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, get_args
 
 from garblegate.errors import GarbledOutput
@@ -21,6 +21,20 @@ class AttemptRecord:
     reason: str = ""
     verdict: GarbledOutput | None = None
 
+    @property
+    def is_cut_call(self) -> bool:
+        return self.verdict is not None and self.verdict.channel == "tool"
+
+
+@dataclass(frozen=True, slots=True)
+class HealingRecord:
+    action: str
+    channel: str
+    rewound: int
+    """The characters that were thrown away."""
+    settings: dict[str, Any]
+    """Those that garblegate changed."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
@@ -35,6 +49,7 @@ class Outcome:
     verdict: GarbledOutput | None = None
     """The last garbage that was found. When only observing, it was not acted on."""
     attempts: list[AttemptRecord] = field(default_factory=list)
+    healings: list[HealingRecord] = field(default_factory=list)
     prompt_tokens: int | None = None
     """None where the back end reported no usage."""
     completion_tokens: int = 0
@@ -77,4 +92,5 @@ class Outcome:
         """It has none of the prompt's text or the answer's."""
         attempts = [{"backend": one.backend, "outcome": one.outcome, "reason": one.reason} for one in self.attempts]
         plain = {about.name: getattr(self, about.name) for about in fields(self)}
-        return plain | {"attempts": attempts, "verdict": self.verdict and self.verdict.as_json()}
+        healings = [asdict(healing) for healing in self.healings]
+        return plain | {"attempts": attempts, "healings": healings, "verdict": self.verdict and self.verdict.as_json()}

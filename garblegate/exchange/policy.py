@@ -22,7 +22,7 @@ class Policy:
     health_checks: bool = True
     repairs: Sequence[Repair] = ("cache", "reload", "cpu")
     """In the order in which they are tried."""
-    appeals: bool = True
+    healing: bool = True
     continuation: bool = True
     cut_withheld: bool = True
     fail_when_degraded: bool = False

@@ -2,27 +2,29 @@
 
 import math
 import secrets
+from collections.abc import Sequence
 
 from garblegate.adapters.runtime import Runtime
 from garblegate.backends.recognition import recognise
 from garblegate.errors import Unfaithful
 from garblegate.exchange.continuation import continue_from
-from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.healing import SEEDS, sampling_for
 from garblegate.exchange.preflight import run_preflights
 from garblegate.exchange.route import Route
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.exchange.window import check_window
+from garblegate.exchange.writer import Writer
+from garblegate.judge.thoughts import THOUGHT_CLOSING, is_unfinished_thought
 from garblegate.steps import Steps, computed, header
 from garblegate.wire import CHAT, OLLAMA_CHAT
 from garblegate.wire.base import MALFORMED
+from garblegate.wire.deltas import Frame
 from garblegate.wire.documents import has_spans
 from garblegate.wire.request import Request
 from garblegate.wire.translation import as_openai_request
 
-SEEDS = 2**31  # every runtime takes a signed 32-bit one
 
-
-def prepare(sending: UpstreamRequest, request: Request, route: Route, shown: Delivery, afresh: bool) -> Steps[None]:
+def prepare(sending: UpstreamRequest, request: Request, route: Route, writer: Writer) -> Steps[None]:
     """Raises `Unfaithful` or `ContextLengthExceeded` if this back end should not get the request."""
     target = sending.target
     sending.runtime = yield from recognise(target.backend, sending.client)
@@ -35,18 +37,33 @@ def prepare(sending: UpstreamRequest, request: Request, route: Route, shown: Del
     if not target.is_home:
         yield from _fit_to_fallback(sending, route)
     _settle_limit(sending, route.home.backend.runtime)
-    sending.unprefilled = sending.document
+    sending.first_format, sending.first_path, sending.first_document = sending.format, sending.path, sending.document
+    # Streaming stops garbage as early for a client that does not stream.
+    can_assemble = sending.runtime.streams_like_whole and sending.format.can_assemble(sending.document)
+    kept, closing = _additions(sending, writer)
+    shown = writer.shown.with_more(kept, closing) if kept or closing else writer.shown
     if shown.tokens:
         yield from continue_from(shown, sending)
     if route.policy.plugins.preflights:
         yield from run_preflights(route.policy.plugins.preflights, sending)
     if route.policy.checks_window:
         yield from check_window(sending, request.body, shown)
-    _apply_repairs(sending, afresh)
-    # Streaming stops garbage as early for a client that does not stream.
-    can_assemble = sending.runtime.streams_like_whole and sending.format.can_assemble(sending.document)
-    if sending.format is not request.format or (can_assemble and not sending.streams):
+    _apply_repairs(sending)
+    _apply_healing(sending, request)
+    if sending.format is not request.format or ((can_assemble or shown.tokens) and not sending.streams):
         sending.document, sending.streams = sending.format.as_stream(sending.document), True
+    if shown is not writer.shown:  # only now is it certain that the answer can go on from there
+        yield from writer.keep(kept, closing)
+        writer.shown.take_counts_of(shown)
+
+
+def _additions(sending: UpstreamRequest, writer: Writer) -> tuple[Sequence[Frame], str]:
+    """What healing adds to the text that was shown: good frames, and the tag that ends an inline thought."""
+    if not (healing := sending.healing):
+        return (), ""
+    content = (writer.shown.content or "") + "".join(frame.text() for frame in healing.kept)
+    must_close = healing.action in ("close_thought", "thinking_off") and is_unfinished_thought(content)
+    return healing.kept, THOUGHT_CLOSING if must_close else ""
 
 
 def _translate(sending: UpstreamRequest) -> Steps[None]:
@@ -83,11 +100,20 @@ def _settle_limit(sending: UpstreamRequest, home: Runtime | None) -> None:
         sending.limit = meant
 
 
-def _apply_repairs(sending: UpstreamRequest, afresh: bool) -> None:
+def _apply_healing(sending: UpstreamRequest, request: Request) -> None:
+    if not sending.healing:
+        return
+    wire, runtime = sending.format, sending.runtime
+    sampling = sampling_for(sending.healing, request, wire, sending.document, runtime)
+    switches = runtime.without_thinking(wire, sending.document) if sending.thinking_off else {}
+    sending.document, sending.changed = wire.with_sampling(sending.document, sampling) | switches, sampling | switches
+
+
+def _apply_repairs(sending: UpstreamRequest) -> None:
     wire, runtime, target = sending.format, sending.runtime, sending.target
     if (health := target.backend.known_health(target.model)) and health.remedy:
         sending.document = runtime.with_repair(wire, sending.document, health.remedy)
-    if afresh:
+    if sending.afresh:
         sending.document = runtime.with_repair(wire, sending.document, "cache")
         if wire.has_seed:
             sending.document = wire.with_sampling(sending.document, {"seed": secrets.randbelow(SEEDS)})

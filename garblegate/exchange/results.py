@@ -1,8 +1,10 @@
 """What can become of one attempt. The planner decides what follows from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from garblegate.errors import ContextLengthExceeded, GarbledOutput, GarblegateError, UpstreamUnavailable
+from garblegate.wire.deltas import Frame
 from garblegate.wire.receiving import WholeReply
 
 
@@ -14,7 +16,17 @@ class Answered:
 @dataclass(frozen=True, slots=True)
 class Cut:
     verdict: GarbledOutput
-    garbage_got_out: bool = False
+    unshown: Sequence[Frame]
+    """The attempt's frames that the client has not been given, if they have all been kept."""
+    unshown_before_onset: int
+    """In characters of the text that was cut. It is negative if some of the garbage was shown."""
+    garbage_got_out: bool
+    """Into the answer. Reasoning does not count."""
+    has_reasoned: bool
+
+    @property
+    def garbage_shown(self) -> int:
+        return max(-self.unshown_before_onset, 0) if self.garbage_got_out else 0
 
 
 @dataclass(frozen=True, slots=True)

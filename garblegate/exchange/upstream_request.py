@@ -7,7 +7,9 @@ from garblegate.adapters.client import BackendClient
 from garblegate.adapters.runtime import Runtime
 from garblegate.backends.backend import UNRECOGNISED
 from garblegate.detectors.api import Context
+from garblegate.exchange.healing import Healing
 from garblegate.exchange.route import Target
+from garblegate.wire import CHAT
 from garblegate.wire.base import Format
 from garblegate.wire.documents import Json
 from garblegate.wire.request import Request
@@ -28,9 +30,23 @@ class UpstreamRequest:
     limit: float
     """The most tokens that this back end would answer with."""
     runtime: Runtime = UNRECOGNISED
-    unprefilled: Json = field(default_factory=dict)
-    """The document before any prefill of ours."""
+    first_format: Format = CHAT
+    first_path: str = ""
+    first_document: Json = field(default_factory=dict)
+    """These three are the request as it would be on a first attempt, with no prefill or sampling of ours."""
+    afresh: bool = False
+    """With a new seed, and past the prompt cache."""
     on_appeal: bool = False
+    healing: Healing | None = None
+    thinking_off: bool = False
+    follows_cut_call: bool = False
+    changed: Json = field(default_factory=dict)
+    """The settings that healing changed."""
+    question_tokens: int = 0
+    """Those that the back end spent on being asked whether it is sound."""
+    is_prefilled: bool = False
+    continues: str = ""
+    """The content that it is prefilled with."""
     streams: bool = False
     truncated: str = ""
     """What the runtime will drop of the prompt."""

@@ -29,6 +29,9 @@ class HeldFrames:
         if self._bytes > MOST_HELD_BYTES:
             raise UpstreamUnavailable(f"sent more than {MOST_HELD_BYTES >> 20} MiB that could not be released")
 
+    def frames(self) -> list[Frame]:
+        return [frame for frame, _ in self._queue]
+
     def take_all(self) -> list[Frame]:
         return self._take(len(self._queue))
 

@@ -56,9 +56,18 @@ class ReplyJudge:
     def failed_detectors(self) -> list[str]:
         return [name for text in self._all_texts() for name in text.failed]
 
+    @property
+    def has_reasoned(self) -> bool:
+        return any(kind == "reasoning" or text.has_thought for (kind, _), text in self._texts.items())
+
+    def held_frames(self) -> list[Frame]:
+        """With the one that was being read when the judge raised."""
+        return self._held.frames()
+
     def read(self, frame: Frame) -> Steps[Sequence[Frame]]:
         """Returns the frames that may now leave, often none."""
         marks: list[Mark] = []
+        self._held.add(frame, marks)
         has_judged = False
         for delta in frame.deltas:
             if type(delta) is not TextDelta:
@@ -72,7 +81,6 @@ class ReplyJudge:
                 yield from text.judge()
                 has_judged = True
             marks.append((text, text.length))
-        self._held.add(frame, marks)
         if frame.is_final and len(self._finishes) >= self._finals_due:
             yield from self._end()
             return self._held.take_all()

@@ -24,6 +24,8 @@ class Metrics:
         requests = counter("requests", "Guarded requests, by what became of them.", "outcome")
         self._requests = {result: requests.labels(result) for result in RESULTS}
         self._cuts = counter("cuts", "Garbage found, and cut unless only observing.", "detector", "backend", "mode")
+        self._healings = counter("healings", "Tries at healing, and what became of the request.", "action", "outcome")
+        self._rewound = counter("rewound_characters", "Characters that healing threw away.")
         self._wasted = counter("wasted_tokens", "Tokens generated and thrown away.")
         self._plugin_errors = counter("plugin_errors", "Exceptions raised by plugins.", "plugin")
         self._hold = histogram("hold_seconds", "The longest that any text of a stream was held.")
@@ -51,6 +53,9 @@ class Metrics:
         for attempt in outcome.attempts:
             if attempt.verdict:
                 self._cuts.labels(attempt.verdict.detector, attempt.backend, outcome.mode).inc()
+        for healing in outcome.healings:
+            self._healings.labels(healing.action, outcome.result).inc()
+            self._rewound.inc(healing.rewound)
         for plugin in outcome.plugin_errors:
             self._plugin_errors.labels(plugin).inc()
         if outcome.first_token_delay is not None:

@@ -1,22 +1,28 @@
 """openvino-genai's `LLMPipeline`, guarded."""
 
-from collections import deque
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 from garblegate.engines.call_queue import CallQueue
 from garblegate.engines.models.openvino import import_genai, trained_window
-from garblegate.engines.openvino import check_pipeline, count_within, finish_of
+from garblegate.engines.openvino import check_pipeline, copy_config, count_within, finish_of
 from garblegate.errors import ContextLengthExceeded, InvalidRequest, SetupError
 from garblegate.sdk.guard import Guard
-from garblegate.sdk.iterators import OnOutcome, recorded
+from garblegate.sdk.iterators import recorded
+from garblegate.sdk.local_model import LocalModel
+from garblegate.sdk.openvino_call import PipelineCall
+from garblegate.sdk.options import Options
 from garblegate.wire.documents import Json
-from garblegate.wire.prompts import prompt_of, said_to_model
+from garblegate.wire.prompts import last_user_turn
 
-UNJUDGED_TOKENS = 4  # the text streamer lags its tokens by three, so the guard has not seen the latest
 NOT_SET = 2**64 - 1  # SIZE_MAX, the library's word for no limit
+
+
+class Prompt(NamedTuple):
+    asked: Json
+    """As `messages`, or as a raw `prompt`."""
+    rendered: str
+    tokens: int
 
 
 class GuardedPipeline:
@@ -29,9 +35,7 @@ class GuardedPipeline:
         model: str | Path | None = None,
         window: int | None = None,
         check: bool = True,
-        on_outcome: OnOutcome = None,
-        reference: bool | str = True,
-        sensitivity: float = 1.0,
+        **options: Unpack[Options],
     ) -> None:
         """A pipeline does not know its trained window, so give that, or the `model` file or folder that it loaded."""
         if not window and model is None:
@@ -39,7 +43,7 @@ class GuardedPipeline:
         self.pipeline = pipeline
         self._window = window or trained_window(Path(model or ""))
         self._genai, self._tokenizer = import_genai(), pipeline.get_tokenizer()
-        self._on_outcome, self._reference, self._sensitivity = on_outcome, reference, sensitivity
+        self._model, self._on_outcome = LocalModel(options), options.get("on_outcome")
         self._queue = CallQueue()
         self._chat: list[Json] | None = None
         if check:
@@ -57,7 +61,7 @@ class GuardedPipeline:
 
     def generate(self, inputs: Any, generation_config: Any = None, streamer: Any = None, **settings: Any) -> Any:
         with self._queue.take():
-            config = self._copy_config(generation_config or self.pipeline.get_generation_config())
+            config = copy_config(generation_config or self.pipeline.get_generation_config())
             config.update_generation_config(**settings)
             if self._chat is None or not isinstance(inputs, str):
                 result = self._generate([inputs] if isinstance(inputs, str) else inputs, config, streamer)
@@ -70,53 +74,50 @@ class GuardedPipeline:
     __call__ = generate
 
     def _generate(self, inputs: Any, config: Any, streamer: Any) -> Any:
-        prompts, counts = zip(*self._measure(inputs, config), strict=True)
-        config.max_new_tokens = min(_tokens_asked_for(config, max(counts)), self._window - max(counts))
-        streams = len(prompts) == 1 and config.num_return_sequences == 1 and not config.is_beam_search()
-        with recorded(guard := self._guard(prompts[0]), self._on_outcome) as usage:
-            if streams:
-                guarding = _streamer_class(self._genai)(self._tokenizer, guard, streamer)
-                result = self.pipeline.generate(inputs, config, guarding)
-                guarding.finish(finish_of(result))
-            else:
-                result = self.pipeline.generate(inputs, config, streamer)
-                texts = getattr(result, "texts", None) or self._tokenizer.decode(result.tokens)
-                for index, text in enumerate(texts):
-                    whole = self._guard(prompts[index // config.num_return_sequences])
-                    whole.feed(text)
-                    whole.finish(finish_of(result, index))
-            usage.prompt_tokens = sum(counts)
+        prompts = self._prompts_in(inputs, config)
+        longest = max(prompt.tokens for prompt in prompts)
+        config.max_new_tokens = min(_tokens_asked_for(config, longest), self._window - longest)
+        if len(prompts) > 1 or config.num_return_sequences > 1 or config.is_beam_search():
+            return self._generate_batch(inputs, config, streamer, prompts)
+        call = PipelineCall(self.pipeline, self._tokenizer, inputs, config, prompts[0].asked, prompts[0].rendered)
+        return call.run(self._model, streamer)
+
+    def _generate_batch(self, inputs: Any, config: Any, streamer: Any, prompts: list[Prompt]) -> Any:
+        """The library cannot stream these, so each text is judged whole."""
+        with recorded(self._guard(prompts[0]), self._on_outcome) as usage:
+            result = self.pipeline.generate(inputs, config, streamer)
+            texts = getattr(result, "texts", None) or self._tokenizer.decode(result.tokens)
+            for index, text in enumerate(texts):
+                guard = self._guard(prompts[index // config.num_return_sequences])
+                guard.feed(text)
+                guard.finish(finish_of(result, index))
+            usage.prompt_tokens = sum(prompt.tokens for prompt in prompts)
             usage.completion_tokens = result.perf_metrics.get_num_generated_tokens()
         return result
 
-    def _copy_config(self, config: Any) -> Any:
-        """The library has no way to copy one, and the caller's own must not change."""
-        copy = self._genai.GenerationConfig()
-        for name, member in vars(type(config)).items():
-            if isinstance(member, property) and member.fset:
-                setattr(copy, name, getattr(config, name))
-        return copy
+    def _guard(self, prompt: Prompt) -> Guard:
+        turn = prompt.asked.get("prompt") or last_user_turn(prompt.asked.get("messages"))
+        return Guard(turn, detectors=self._model.router.policy.plugins)
 
-    def _guard(self, prompt: str) -> Guard:
-        return Guard(prompt, reference=self._reference, sensitivity=self._sensitivity)
-
-    def _measure(self, inputs: Any, config: Any) -> list[tuple[str, int]]:
-        """What was said to the model in each prompt, and the prompt's tokens."""
-        tokenizer = self._tokenizer
+    def _prompts_in(self, inputs: Any, config: Any) -> list[Prompt]:
+        """Raises `ContextLengthExceeded` unless each fits."""
         if isinstance(inputs, self._genai.ChatHistory):
-            rendered = tokenizer.apply_chat_template(inputs, add_generation_prompt=True)
-            prompt = prompt_of(said_to_model(inputs.get_messages()))
-            return [(prompt, count_within(self._window, tokenizer, rendered))]
+            return [self._chat_prompt(inputs, inputs.get_messages())]
+        if isinstance(inputs, list) and config.apply_chat_template and self._tokenizer.chat_template:
+            chats = [[{"role": "user", "content": text}] for text in inputs]
+            return [self._chat_prompt(chat, chat) for chat in chats]
         if isinstance(inputs, list):
-            templated = config.apply_chat_template and tokenizer.chat_template
-            chats = ([{"role": "user", "content": text}] for text in inputs)
-            prompts = [tokenizer.apply_chat_template(chat, True) for chat in chats] if templated else inputs
-            counts = [count_within(self._window, tokenizer, prompt) for prompt in prompts]
-            return list(zip(inputs, counts, strict=True))
+            return [
+                Prompt({"prompt": text}, text, count_within(self._window, self._tokenizer, text)) for text in inputs
+            ]
         tokens = getattr(inputs, "input_ids", inputs)
         if tokens.shape[1] >= self._window:
             raise ContextLengthExceeded(tokens.shape[1], self._window)
-        return [(text, tokens.shape[1]) for text in tokenizer.decode(tokens)]
+        return [Prompt({"prompt": text}, text, tokens.shape[1]) for text in self._tokenizer.decode(tokens)]
+
+    def _chat_prompt(self, chat: Any, messages: list[Json]) -> Prompt:
+        rendered = self._tokenizer.apply_chat_template(chat, add_generation_prompt=True)
+        return Prompt({"messages": messages}, rendered, count_within(self._window, self._tokenizer, rendered))
 
 
 def _tokens_asked_for(config: Any, prompt_tokens: int) -> int:
@@ -127,71 +128,3 @@ def _tokens_asked_for(config: Any, prompt_tokens: int) -> int:
         problem = f"max_length is {config.max_length}, and the prompt alone has {prompt_tokens} tokens."
         raise InvalidRequest("invalid_request", problem)
     return int(config.max_length - prompt_tokens)
-
-
-@cache
-def _streamer_class(genai: Any) -> Callable[..., Any]:
-    status = genai.StreamingStatus
-
-    class GuardingStreamer(genai.StreamerBase):  # type: ignore[misc]
-        """Feeds the guard, and passes what is safe to the caller's streamer, as text or as tokens."""
-
-        def __init__(self, tokenizer: Any, guard: Guard, streamer: Any) -> None:
-            super().__init__()
-            self._guard, self._streamer = guard, streamer
-            self._pieces: list[str] = []
-            self._decoder = genai.TextStreamer(tokenizer, self._pieces.append)
-            self._held: deque[Any] = deque()
-            self._status = status.RUNNING
-            self._error: BaseException | None = None
-
-        def write(self, tokens: Any) -> Any:
-            try:
-                self._held.append(tokens)
-                self._decoder.write(tokens)
-                self._pass(self._guard.feed(self._take_text()))
-            except BaseException as error:  # it must not unwind through the runtime
-                self._error = error
-                return status.CANCEL  # unlike STOP, this drops the turn from the cache
-            return self._status
-
-        def end(self) -> None:
-            self._decoder.end()
-
-        def finish(self, reason: str) -> None:
-            if self._error:
-                raise self._error
-            reason = reason if self._status == status.RUNNING else "switch"
-            self._pass(self._guard.feed(self._take_text()) + self._guard.finish(reason), last=True)
-
-        def _take_text(self) -> str:
-            text = "".join(self._pieces)
-            self._pieces.clear()
-            return text
-
-        def _pass(self, safe: str, last: bool = False) -> None:
-            if isinstance(self._streamer, genai.StreamerBase):
-                self._pass_tokens(bool(safe), last)
-            else:
-                self._held.clear()
-                if self._streamer and safe:
-                    self._tell(self._streamer, safe)
-
-        def _pass_tokens(self, has_released: bool, last: bool) -> None:
-            to_keep = 0 if last else UNJUDGED_TOKENS
-            while (has_released or last) and len(self._held) > to_keep:
-                self._tell(self._streamer.write, self._held.popleft())
-            if last:
-                self._streamer.end()
-
-        def _tell(self, write: Callable[[Any], Any], part: Any) -> None:
-            """A streamer answers with a status, or with True to stop."""
-            if self._status != status.RUNNING:
-                return
-            answer = write(part)
-            if isinstance(answer, status):
-                self._status = answer
-            elif answer:
-                self._status = status.STOP
-
-    return GuardingStreamer

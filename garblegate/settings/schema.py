@@ -66,7 +66,7 @@ class PolicySettings(Section):
     mode: Mode = Policy.mode
     health_checks: bool = Policy.health_checks
     repairs: list[Repair] = list(Policy.repairs)
-    appeals: bool = Policy.appeals
+    healing: bool = Policy.healing
     continuation: bool = Policy.continuation
     cut_withheld: bool = Policy.cut_withheld
     fail_when_degraded: bool = Policy.fail_when_degraded

@@ -10,6 +10,7 @@ from garblegate.wire.deltas import CallDelta, Finish, Frame, HiddenReasoning, Te
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.prompts import (
+    Prefill,
     asks_for_grammar,
     is_prefilled,
     last_user_turn,
@@ -48,8 +49,28 @@ class AnthropicMessages(NamedEventsFormat):
     def turns(self, request: Json) -> Any:
         return plain_turns(request.get("system"), request.get("messages"))
 
-    def prefill(self, request: Json, text: str) -> Json:
-        return prefill_chat(request, text)
+    def prefill(self, request: Json, prefill: Prefill) -> Json:
+        def as_message(content: Any) -> Json:
+            if not prefill.thought:
+                return {"role": "assistant", "content": content}
+            thought = {"type": "thinking", "thinking": prefill.thought, "signature": ""}
+            return {
+                "role": "assistant",
+                "content": [thought, {"type": "text", "text": content}] if content else [thought],
+            }
+
+        return prefill_chat(request, prefill.content, as_message)
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {"type": "content_block_delta", "index": last["index"], "delta": {"type": "text_delta", "text": text}}
+
+    def ending_documents(self, last: Json, reason: str, usage: tuple[int, int] | None) -> list[Json]:
+        delta = {"stop_reason": "max_tokens" if reason == "length" else "end_turn"}
+        return [
+            {"type": "content_block_stop", "index": last["index"]},
+            {"type": "message_delta", "delta": delta, "usage": {"output_tokens": usage[1] if usage else 0}},
+            {"type": "message_stop"},
+        ]
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type")
@@ -115,7 +136,7 @@ class AnthropicMessages(NamedEventsFormat):
         return follow
 
     def error_body(self, error: GarblegateError) -> Json:
-        return {"type": "error", "error": error.as_json()}
+        return {"type": "error", "error": error.for_client()}
 
 
 def _read_block(block: Json, index: int, frame: Frame) -> None:

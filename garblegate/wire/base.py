@@ -20,7 +20,7 @@ from garblegate.wire.documents import (
     texts_in,
 )
 from garblegate.wire.framing import SSE
-from garblegate.wire.prompts import follow_up_chat, offers_tools
+from garblegate.wire.prompts import Prefill, follow_up_chat, offers_tools
 from garblegate.wire.spans import LongArray
 
 Splice = Callable[[Json], list[Json]]
@@ -100,8 +100,8 @@ class Format(ABC):
         described = ({"parameters": function.get("input_schema"), **function} for function in functions)
         return packed({"type": "function", "function": function} for function in described)
 
-    def prefill(self, request: Json, text: str) -> Json | None:
-        """The request for the rest of an answer that began with `text`, if the format has one."""
+    def prefill(self, request: Json, prefill: Prefill) -> Json | None:
+        """The request for the rest of an answer that began so, if the format has one."""
         return None
 
     def is_templated(self, request: Json) -> bool:
@@ -170,6 +170,14 @@ class Format(ABC):
     def finish_assembly(self, reply: Json) -> Json:
         return reply
 
+    def text_document(self, last: Json, text: str) -> Json:
+        """More content, to follow the `last` document of a stream. Every format that has a prefill has this."""
+        raise NotImplementedError
+
+    def ending_documents(self, last: Json, reason: str, usage: tuple[int, int] | None) -> list[Json]:
+        """The end of a stream, with the prompt's tokens and the answer's. It is for the formats that Ollama speaks."""
+        raise NotImplementedError
+
     def splice(self, first: Json, last: Json) -> Splice:
         """Rewrites a new attempt's documents to follow those sent, of which these are the first and the last."""
         return lambda data: [data]
@@ -178,7 +186,7 @@ class Format(ABC):
         return self.framing.template % dump(data)
 
     def error_body(self, error: GarblegateError) -> Json:
-        return {"error": error.as_json()}
+        return {"error": error.for_client()}
 
     def error_frame(self, error: GarblegateError, last: Json | None) -> bytes:
         return self.encode(self.error_body(error))

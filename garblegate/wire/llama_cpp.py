@@ -4,7 +4,13 @@ from garblegate.detectors.api import Context
 from garblegate.wire.base import Format
 from garblegate.wire.deltas import Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, object_in, text_of
-from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
+from garblegate.wire.prompts import (
+    Prefill,
+    asks_for_grammar,
+    count_prompts,
+    prefill_prompt,
+    prompt_of,
+)
 
 # The whole reply has these in another shape than the stream.
 WHOLE_ONLY = ("n_probs", "return_tokens", "response_fields")
@@ -35,8 +41,11 @@ class LlamaCompletion(Format):
     def can_assemble(self, request: Json) -> bool:
         return self.count_choices(request) == 1 and not any(map(request.get, WHOLE_ONLY))
 
-    def prefill(self, request: Json, text: str) -> Json | None:
-        return prefill_prompt(request, text)
+    def prefill(self, request: Json, prefill: Prefill) -> Json | None:
+        return prefill_prompt(request, prefill)
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {**last, "content": text, "tokens": []}
 
     def usage_in(self, data: Json) -> Json:
         return data if data.get("stop") else {}

@@ -9,7 +9,9 @@ from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.framing import NDJSON
 from garblegate.wire.prompts import (
+    Prefill,
     asks_for_grammar,
+    assistant_message,
     is_prefilled,
     last_user_turn,
     plain_turns,
@@ -59,7 +61,7 @@ class OllamaFormat(Format):
 
     def error_body(self, error: GarblegateError) -> Json:
         """Ollama's clients take only a string, so the code leads it and the details stand beside it."""
-        return {"error": f"{error.code}: {error.message}", "garblegate": error.as_json()}
+        return {"error": f"{error.code}: {error.message}", "garblegate": error.for_client()}
 
     def _context(self, request: Json, prompt: str, user_turn: str, answer_due: bool) -> Context:
         return Context(
@@ -85,8 +87,17 @@ class OllamaChat(OllamaFormat):
     def turns(self, request: Json) -> Any:
         return plain_turns(None, request.get("messages"))
 
-    def prefill(self, request: Json, text: str) -> Json:
-        return prefill_chat(request, text)
+    def prefill(self, request: Json, prefill: Prefill) -> Json:
+        return prefill_chat(
+            request, prefill.content, lambda content: assistant_message(content, "thinking", prefill.thought)
+        )
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {**last, "message": {"role": "assistant", "content": text}}
+
+    def ending_documents(self, last: Json, reason: str, usage: tuple[int, int] | None) -> list[Json]:
+        counts = dict(zip(self.usage_keys, usage or (), strict=False))
+        return [self.text_document(last, "") | {"done": True, "done_reason": reason, **counts}]
 
     def generates(self, request: Json) -> bool:
         return bool(request.get("messages")) and not request.get("_debug_render_only")
@@ -103,8 +114,11 @@ class OllamaGenerate(OllamaFormat):
     def is_templated(self, request: Json) -> bool:
         return not (request.get("raw") or request.get("suffix"))
 
-    def prefill(self, request: Json, text: str) -> Json | None:
-        return prefill_prompt(request, text) if request.get("raw") else None
+    def prefill(self, request: Json, prefill: Prefill) -> Json | None:
+        return prefill_prompt(request, prefill) if request.get("raw") else None
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {**last, "response": text}
 
     def generates(self, request: Json) -> bool:
         return bool(request.get("prompt")) and not request.get("_debug_render_only")

@@ -8,7 +8,9 @@ from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
 from garblegate.wire.prompts import (
+    Prefill,
     asks_for_grammar,
+    assistant_message,
     is_prefilled,
     last_user_turn,
     plain_turns,
@@ -41,8 +43,13 @@ class OpenAIChat(ChoicesFormat):
     def turns(self, request: Json) -> Any:
         return plain_turns(None, request.get("messages"))
 
-    def prefill(self, request: Json, text: str) -> Json:
-        return prefill_chat(request, text)
+    def prefill(self, request: Json, prefill: Prefill) -> Json:
+        return prefill_chat(
+            request, prefill.content, lambda content: assistant_message(content, "reasoning_content", prefill.thought)
+        )
+
+    def choice_with(self, text: str) -> Json:
+        return {"delta": {"content": text}}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():

@@ -1,5 +1,6 @@
 """What OpenAI's chat and text completions share: a list of choices, and `[DONE]` at the end."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 
 from garblegate.wire.base import Format, Splice
@@ -42,6 +43,16 @@ class ChoicesFormat(Format):
 
     def finish_assembly(self, reply: Json) -> Json:
         return {**reply, "choices": [choice for _, choice in sorted(reply["choices"].items())]}
+
+    @abstractmethod
+    def choice_with(self, text: str) -> Json: ...
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {**last, "choices": [{"index": 0, **self.choice_with(text), "finish_reason": None}]}
+
+    def ending_documents(self, last: Json, reason: str, usage: tuple[int, int] | None) -> list[Json]:
+        finish = {**last, "choices": [{"index": 0, **self.choice_with(""), "finish_reason": reason}]}
+        return [finish, {**last, "choices": [], "usage": usage_of(*usage)}] if usage else [finish]
 
     def splice(self, first: Json, last: Json) -> Splice:
         def follow(data: Json) -> list[Json]:

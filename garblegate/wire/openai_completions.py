@@ -4,7 +4,13 @@ from garblegate.detectors.api import Context
 from garblegate.wire.deltas import Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat
-from garblegate.wire.prompts import asks_for_grammar, count_prompts, prefill_prompt, prompt_of
+from garblegate.wire.prompts import (
+    Prefill,
+    asks_for_grammar,
+    count_prompts,
+    prefill_prompt,
+    prompt_of,
+)
 
 
 class OpenAICompletions(ChoicesFormat):
@@ -24,8 +30,11 @@ class OpenAICompletions(ChoicesFormat):
     def count_choices(self, request: Json) -> int:
         return super().count_choices(request) * count_prompts(request.get("prompt"))
 
-    def prefill(self, request: Json, text: str) -> Json | None:
-        return prefill_prompt(request, text)
+    def prefill(self, request: Json, prefill: Prefill) -> Json | None:
+        return prefill_prompt(request, prefill)
+
+    def choice_with(self, text: str) -> Json:
+        return {"text": text}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         for choice in data.get("choices") or ():

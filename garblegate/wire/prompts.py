@@ -1,9 +1,9 @@
 """What the formats' requests have in common: chats, prompts, prefills and grammars."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from garblegate.detectors.api import PROMPT_END, both_ends
 from garblegate.wire.documents import (
@@ -110,16 +110,46 @@ def plain_turns(system: Any, messages: Any) -> Any:
 def _plain_turn(message: Json) -> Json:
     parts = chain([message], objects_in(message.get("content")))
     calls = [quoted(part[key]) for part in parts for key in ("tool_calls", "input", "arguments") if part.get(key)]
-    return {"role": role_of(message), "content": joined([joined(texts_in(message), "\n"), *calls])}
+    turn = {"role": role_of(message), "content": joined([joined(texts_in(message), "\n"), *calls])}
+    if thoughts := [part["thinking"] for part in objects_in(message.get("content")) if part.get("thinking")]:
+        turn["reasoning_content"] = joined(thoughts)
+    return turn
 
 
-def prefill_chat(request: Json, text: str) -> Json:
+class Prefill(NamedTuple):
+    """The start of an answer. A thought with no content after it is left open."""
+
+    content: str
+    thought: str = ""
+
+
+def prefill_chat(request: Json, content: str, as_message: Callable[[Any], Json]) -> Json:
+    """`as_message` makes the assistant's message, in the format's shape, of all its content."""
     messages = request["messages"]
     earlier, begun = iter(items_in(messages)), ""
     if is_prefilled(messages):
         earlier = (message for message, _ in pairwise(earlier))
         begun = joined(texts_in(last_object_in(messages)), "\n")
-    return {**request, "messages": packed(chain(earlier, [{"role": "assistant", "content": joined([begun, text])}]))}
+    return {**request, "messages": packed(chain(earlier, [as_message(joined([begun, content]))]))}
+
+
+def assistant_message(content: Any, thought_key: str, thought: str) -> Json:
+    return {"role": "assistant", "content": content} | ({thought_key: thought} if thought else {})
+
+
+def split_prefill(request: Json) -> tuple[list[Json], str]:
+    """For a model in this process: a chat's messages, and the text to go on from if it asks for that."""
+    if not request.get("continue_final_message"):
+        return request["messages"], ""
+    return request["messages"][:-1], request["messages"][-1]["content"]
+
+
+def has_media(messages: Any) -> bool:
+    for message in objects_in(messages):
+        kinds = {part.get("type") for part in objects_in(message.get("content"))}
+        if message.get("images") or not kinds <= {"text", "thinking"}:
+            return True
+    return False
 
 
 def follow_up_chat(messages: Any, question: str) -> Any:
@@ -128,6 +158,6 @@ def follow_up_chat(messages: Any, question: str) -> Any:
     return packed(chain(items_in(messages), pause, [{"role": "user", "content": question}]))
 
 
-def prefill_prompt(request: Json, text: str) -> Json | None:
-    continuable = isinstance(request.get("prompt"), str | LongString) and not request.get("echo")
-    return {**request, "prompt": joined([request["prompt"], text])} if continuable else None
+def prefill_prompt(request: Json, prefill: Prefill) -> Json | None:
+    continuable = isinstance(request.get("prompt"), str | LongString) and not (request.get("echo") or prefill.thought)
+    return {**request, "prompt": joined([request["prompt"], prefill.content])} if continuable else None

@@ -1,4 +1,4 @@
-"""The one translation: an Ollama chat, answered by a back end that speaks OpenAI's."""
+"""The one translation, of an Ollama chat for a back end that speaks OpenAI's, and Ollama's way to continue any chat."""
 
 import json
 from collections.abc import Container, Iterator
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from garblegate.errors import Unfaithful, UpstreamUnavailable
+from garblegate.wire.base import Format
 from garblegate.wire.calls import ToolCall, ToolCalls
 from garblegate.wire.deltas import CallDelta, Finish, Frame
 from garblegate.wire.documents import Json, joined, object_in, packed, quoted
@@ -122,6 +123,23 @@ class AsOllamaReply:
         now = datetime.now(UTC).isoformat().replace("+00:00", "Z")
         message = {"role": "assistant", "content": "", **message}
         return {"model": self._model, "created_at": now, "message": message, "done": False, **fields}
+
+
+class RestOfReply:
+    """Turns the frames of a raw generation on Ollama into the rest of a stream that began in another format."""
+
+    def __init__(self, wire: Format, last: Json, wants_usage: bool) -> None:
+        self._wire = wire
+        self._last = last
+        self._wants_usage = wants_usage or not wire.ends_with_done  # only OpenAI's streams give it on request alone
+
+    def __call__(self, frame: Frame) -> list[Json]:
+        documents = [self._wire.text_document(self._last, text)] if (text := frame.text()) else []
+        if frame.is_final and frame.data:
+            usage = frame.data.get("prompt_eval_count", 0), frame.data.get("eval_count", 0)
+            reason = frame.data.get("done_reason", "stop")
+            documents += self._wire.ending_documents(self._last, reason, usage if self._wants_usage else None)
+        return documents
 
 
 def _as_ollama_call(call: ToolCall) -> Json:

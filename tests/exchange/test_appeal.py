@@ -39,7 +39,7 @@ def test_the_question_follows_the_clients_own_conversation_and_sampling():
 @pytest.mark.parametrize("answer", [FLOOD, "A kind of cheese."], ids=["garbage", "wrong"])
 def test_a_back_end_that_is_not_sound_gets_no_appeal(answer):
     played = play(chat.request(), *[chat.stream(LABELS)] * 2, backends=1, answers=answering(DIALECTS["chat"], answer))
-    assert played.outcome.result == "cut" and "seed" in json.loads(played.sent[1].body)
+    assert (played.outcome.result, len(played.sent)) == ("cut", 1)
 
 
 @pytest.mark.parametrize(("text", "finish"), [(LABELS * 20, "stop"), (LABELS, "length")], ids=["runs on", "is stopped"])

@@ -77,7 +77,7 @@ def test_a_completion_is_continued_by_any_back_end():
 
 async def test_a_continued_message_is_one_block(monkeypatch):
     monkeypatch.setattr(
-        Runtime, "confirm_prefill", lambda self, client, wire, document, text: (yield from ()) or document
+        Runtime, "confirm_prefill", lambda self, client, wire, document, prefill: (yield from ()) or document
     )
     async with (
         mock(Streaming(messages(PROSE)[:21])) as first,

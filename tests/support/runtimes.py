@@ -18,6 +18,11 @@ from tests.support.processes import stop
 from tests.support.servers import free_port
 
 GRANITE = "ibm-granite/granite-4.0-350m"
+# Ollama finds no template of its own for this model's.
+GRANITE_TEMPLATE = (
+    "{{ range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}<|end_of_text|>\n{{ end }}"
+    "<|start_of_role|>assistant<|end_of_role|>"
+)
 FULL_STOP = 30  # its token in SmolLM2
 # SmolLM2 has no tokens for infill, so its line break stands in for them.
 INFILL_TOKENS = ",".join(f"tokenizer.ggml.fim_{part}_token_id=int:198" for part in ("pre", "suf", "mid"))
@@ -93,9 +98,14 @@ def ollama_server(**faults):
             yield url
 
 
-def create_ollama_model(url, name, file, **parameters):
+def create_ollama_model(url, name, file, template=None, **parameters):
     client = ollama.Client(url)
-    client.create(name, files={"model.gguf": client.create_blob(file)}, parameters={"num_thread": 1, **parameters})
+    client.create(
+        name,
+        files={"model.gguf": client.create_blob(file)},
+        template=template,
+        parameters={"num_thread": 1, **parameters},
+    )
 
 
 def garblegate_serve(*options):

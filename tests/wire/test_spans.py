@@ -10,6 +10,7 @@ from garblegate.detectors.api import both_ends
 from garblegate.errors import InvalidRequest
 from garblegate.wire import CHAT, FORMATS, OLLAMA_CHAT, spans
 from garblegate.wire.documents import dump, quoted
+from garblegate.wire.prompts import Prefill
 from garblegate.wire.request import read_request
 from garblegate.wire.translation import as_openai_request
 from tests.support import chat
@@ -58,7 +59,7 @@ def test_a_large_chat_is_prefilled_measured_and_translated_whole():
     plain = {"model": "m", "messages": [*messages, {"role": "assistant", "content": LONG}]}
     large = read_request(OLLAMA_CHAT, "", [], dump(plain)).document
     assert isinstance(large["messages"], spans.LongArray)
-    assert json.loads(dump(OLLAMA_CHAT.prefill(large, "More")))["messages"] == [
+    assert json.loads(dump(OLLAMA_CHAT.prefill(large, Prefill("More"))))["messages"] == [
         *messages,
         {"role": "assistant", "content": LONG + "More"},
     ]

@@ -24,17 +24,19 @@ class LlamaCppModel:
         keywords = request.model_dump(include=SAMPLING | PENALTIES)
         keywords |= {"messages": request.turns, "max_tokens": request.token_limit, "stream": True}
         if not (request.constraint or request.logit_bias):
-            self._generate(keywords, request.wants_usage, emit)
+            self._generate(keywords, request, emit)
             return
         with closing(self._constraints(request)) as constraints:
-            self._generate(keywords | {"logits_processor": [constraints]}, request.wants_usage, emit)
+            self._generate(keywords | {"logits_processor": [constraints]}, request, emit)
         if constraints.stuck:
             forget(self._llama)
             raise RuntimeError("no token could come next: the request allows none, or the logits are not numbers")
 
-    def _generate(self, keywords: Json, with_usage: bool, emit: Callable[[Json], bool]) -> None:
+    def _generate(self, keywords: Json, request: ChatRequest, emit: Callable[[Json], bool]) -> None:
         create = self._llama.create_chat_completion
-        with closing(generate(self._llama, self.window, create, keywords, with_usage)) as chunks:
+        with closing(
+            generate(self._llama, self.window, create, keywords, request.wants_usage, request.prefill)
+        ) as chunks:
             for chunk in chunks:
                 if not emit(chunk):
                     return

@@ -31,7 +31,7 @@ class OpenVinoModel:
         if request.typical_p < 1:
             raise cannot_take("typical_p", NEEDS_LLAMA_CPP)
         try:
-            prompt = self._tokenizer.apply_chat_template(request.turns, add_generation_prompt=True)
+            prompt = self._tokenizer.apply_chat_template(request.turns, add_generation_prompt=True) + request.prefill
         except (RuntimeError, TypeError) as error:
             raise InvalidRequest("invalid_request", f"The chat template of {self.name} refuses this chat.") from error
         count, status = count_within(self.window, self._tokenizer, prompt), self._genai.StreamingStatus

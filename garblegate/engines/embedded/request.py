@@ -44,7 +44,6 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
     "reasoning_effort": ("none",),
     "verbosity": ("medium",),
     "add_generation_prompt": (True,),
-    "continue_final_message": (False,),
     "skip_special_tokens": (True,),
     "include_stop_str_in_output": (False,),
     "ignore_eos": (False,),
@@ -159,12 +158,19 @@ class ChatRequest(BaseModel):
     grammar: Grammar = ""
     json_schema: Json | None = None
     response_format: ResponseFormat = ResponseFormat.model_validate({})
+    continue_final_message: bool = False
     stream: bool = False
     stream_options: dict[str, Any] = {}
 
     @property
     def turns(self) -> list[Json]:
-        return [message.turn for message in self.messages]
+        """Those before the `prefill`."""
+        turns = [message.turn for message in self.messages]
+        return turns[:-1] if self.continue_final_message else turns
+
+    @property
+    def prefill(self) -> str:
+        return str(self.messages[-1].turn["content"]) if self.continue_final_message else ""
 
     @property
     def wants_usage(self) -> bool:

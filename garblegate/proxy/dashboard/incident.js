@@ -76,7 +76,12 @@ function attempts(incident) {
   const item = ({ backend, outcome, reason }) =>
     el("li", {}, el("div.row", {}, el("span", {}, backend), badge(outcome)), reason && el("p.note", {}, sentence(reason)));
   const tokens = `${number(incident.completion_tokens)} tokens delivered, ${number(incident.wasted_tokens)} wasted`;
-  return el("div.card", {}, el("ol.attempts", {}, incident.attempts.map(item)), el("p.note", {}, tokens));
+  return el("div.card", {}, el("ol.attempts", {}, incident.attempts.map(item)), incident.healings.map(healing), el("p.note", {}, tokens));
+}
+
+function healing({ action, channel, rewound, settings }) {
+  const changed = Object.entries(settings).map(([name, value]) => `${name} ${JSON.stringify(value)}`).join(", ");
+  return el("p.note.healing", {}, `Healing (${action}) threw away ${number(rewound)} characters of ${channel}, and set ${changed}.`);
 }
 
 function saving({ id, code, evidence, verdict }) {
