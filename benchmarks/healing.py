@@ -74,7 +74,10 @@ async def ask(client, url, prompt, **fields):
 async def compare(runtime, prompts, with_dry, reference=True):
     """A row for each prompt."""
     rows, outcomes = [], []
-    async with proxy(runtime, reference=reference, outcomes=outcomes) as url, httpx.AsyncClient(timeout=300, headers=CLOSE) as client:
+    async with (
+        proxy(runtime, reference=reference, outcomes=outcomes) as url,
+        httpx.AsyncClient(timeout=300, headers=CLOSE) as client,
+    ):
         for prompt in prompts:
             await ask(client, runtime, prompt, max_tokens=1)  # a prompt gives the same numbers only once it is cached
             direct, direct_tokens, _ = await ask(client, runtime, prompt)

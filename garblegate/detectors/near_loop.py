@@ -35,6 +35,12 @@ COUNTED_ITEMS, COUNTED_CHARACTERS = 50, 1500  # both must be passed for proof
 STOPPED_COUNTER = 0.5  # of that proof, if only the token limit ended the count
 FEWEST_COUNTED = 5
 
+LIST_ITEM = re.compile(
+    r"^[ \t]*\d{1,3}[.)] +([^\d\n]{40,})\n", re.MULTILINE
+)  # a sentence, and not a label or a step in a sum
+EQUAL_ITEMS = 4  # for proof
+LIST_SPAN = 1536  # characters that are looked back on, which is a dozen such items
+
 
 class NearLoop:
     name = "near_loop"
@@ -45,6 +51,7 @@ class NearLoop:
         self._is_call = context.channel == "tool"  # an edit has the same lines in its old text and in its new
         self._looked_at = 0
         self._finding: Finding | None = None
+        self._equal_items: Finding | None = None
 
     def read(self, text: Text) -> Finding | None:
         is_stopped = text.finish == "length" and text.end > STRIDE
@@ -56,6 +63,10 @@ class NearLoop:
                 _find_dead_end(text) if is_stopped and not self._is_call else None,
             ]
             self._finding = max(filter(None, findings), key=lambda finding: finding.strength, default=None)
+        if "\n" in text.block:
+            self._equal_items = _find_equal_items(text)
+        if self._equal_items and not (self._finding and self._finding.strength > self._equal_items.strength):
+            return self._equal_items
         return self._finding
 
     def _find_staleness(self, text: Text) -> Finding | None:
@@ -80,6 +91,20 @@ def _find_dead_end(text: Text) -> Finding | None:
         return None
     reason = "ran out of tokens saying the same with small changes"
     return Finding("near_loop", reason, max(text.end - span, 0), oddity="repetition")
+
+
+def _find_equal_items(text: Text) -> Finding | None:
+    """A numbered list that says one sentence again and again."""
+    end = text.recent.rfind("\n") + 1
+    lines = text.recent[max(end - LIST_SPAN, 0) : end].rstrip("\n") + "\n"
+    if not (latest := LIST_ITEM.fullmatch(lines, lines.rfind("\n", 0, -1) + 1)):
+        return None
+    equal = [item for item in LIST_ITEM.finditer(lines) if item[1].strip() == latest[1].strip()]
+    if len(equal) < 2:
+        return None
+    onset = text.end - len(text.recent) + max(end - LIST_SPAN, 0) + equal[1].start()
+    reason, strength = f"lists one sentence {len(equal)} times", (len(equal) - 1) / (EQUAL_ITEMS - 1)
+    return Finding("near_loop", reason, onset, strength, oddity="repetition", unit=latest[1])
 
 
 def _find_counter(text: Text) -> Finding | None:
