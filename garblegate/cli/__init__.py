@@ -84,9 +84,9 @@ def serve(
 @app.command()
 def demo(
     prompt: Annotated[str, typer.Option(help="What to ask.")] = "Why is the sky blue?",
-    fault: Annotated[str, typer.Option(help="How to corrupt the weights.")] = "row_split",
+    fault: Annotated[str, typer.Option(help="How to corrupt the weights.")] = "bad_quant",
 ) -> None:
-    """Corrupt a real model, and see what a client gets without garblegate and with it."""
+    """See a corrupt model rescued and a loop healed, beside what a client gets without garblegate."""
     from garblegate.cli.demo import run
 
     run(prompt, fault)

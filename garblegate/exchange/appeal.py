@@ -5,6 +5,7 @@ check would miss the faults that need a long prompt, so the question is added to
 sampling settings. On a warm cache that costs a few tokens.
 """
 
+from dataclasses import replace
 from enum import Enum, auto
 
 from garblegate.backends.probe import CHAT_TURNS, RAW_TOKENS, RAW_TURNS, Answer, ask
@@ -28,8 +29,14 @@ RESTATED = "capital of france"
 class Soundness(Enum):
     SOUND = auto()
     BROKEN = auto()
+    SILENT = auto()
+    """It ended its turn without a word."""
     UNKNOWN = auto()
     """It could not be asked."""
+
+    @property
+    def has_failed(self) -> bool:
+        return self in (Soundness.BROKEN, Soundness.SILENT)
 
 
 def check_soundness(sending: UpstreamRequest, plugins: Plugins, without_cache: bool = False) -> Steps[Soundness]:
@@ -44,6 +51,8 @@ def check_soundness(sending: UpstreamRequest, plugins: Plugins, without_cache: b
         return Soundness.UNKNOWN
     if answer.status != 200:
         return Soundness.UNKNOWN
+    if not answer.text:
+        return Soundness.SILENT
     is_right = answer.has(word) or (answer.is_thought and answer.has(RESTATED))
     return Soundness.SOUND if is_right else Soundness.BROKEN
 
@@ -57,4 +66,6 @@ def _ask(sending: UpstreamRequest, question: str, tokens: int, plugins: Plugins,
         asking = runtime.with_repair(wire, asking, "cache")
     answer = yield from ask(sending.client, wire, sending.first_path, asking, plugins)
     sending.question_tokens += answer.completion_tokens
+    if answer.is_thought and answer.garbage and answer.garbage.code == "empty_output":
+        return replace(answer, garbage=None)  # a model that cannot end a thought may still be sound
     return answer

@@ -44,7 +44,7 @@ class Healing:
 
 
 def can_heal(cut: Cut) -> bool:
-    is_stuck = cut.verdict.code in LOOP_CODES or _is_unanswered_thought(cut)
+    is_stuck = cut.verdict.code in LOOP_CODES or is_unanswered_thought(cut)
     return is_stuck and not cut.verdict.cause and cut.garbage_shown <= MOST_LOOP_SHOWN
 
 
@@ -55,9 +55,9 @@ def next_healing(cut: Cut, earlier: Sequence[Healing], may_keep: bool) -> Healin
         return None
     verdict, kept = cut.verdict, list[Frame]()
     if may_keep and action != "thinking_off" and verdict.channel != "tool":
-        kept = _up_to_last_output(cut.unshown) if _is_unanswered_thought(cut) else _good_frames(cut)
+        kept = _up_to_last_output(cut.unshown) if is_unanswered_thought(cut) else _good_frames(cut)
     rewound = sum(len(frame.text() + frame.text("reasoning")) for frame in cut.unshown[len(kept) :])
-    channel = "reasoning" if _is_unanswered_thought(cut) else verdict.channel
+    channel = "reasoning" if is_unanswered_thought(cut) else verdict.channel
     return Healing(action, channel, kept, rewound, len(earlier))
 
 
@@ -79,7 +79,7 @@ def sampling_for(healing: Healing, request: Request, wire: Format, document: Jso
 
 
 def _next_action(cut: Cut, earlier: Sequence[Healing]) -> Action | None:
-    if cut.verdict.channel != "reasoning" and not _is_unanswered_thought(cut):
+    if cut.verdict.channel != "reasoning" and not is_unanswered_thought(cut):
         rewinds = sum(healing.channel != "reasoning" for healing in earlier)
         return "rewind" if rewinds < MOST_REWINDS else None
     done = [healing.action for healing in earlier if healing.channel == "reasoning"]
@@ -87,10 +87,10 @@ def _next_action(cut: Cut, earlier: Sequence[Healing]) -> Action | None:
         return None
     if "close_thought" in done:
         return "thinking_off"
-    return "close_thought" if done or _is_unanswered_thought(cut) else "rewind"
+    return "close_thought" if done or is_unanswered_thought(cut) else "rewind"
 
 
-def _is_unanswered_thought(cut: Cut) -> bool:
+def is_unanswered_thought(cut: Cut) -> bool:
     return cut.verdict.code == "empty_output" and cut.has_reasoned
 
 

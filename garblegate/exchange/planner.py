@@ -12,7 +12,7 @@ from garblegate.exchange.access import admit_to_fallback
 from garblegate.exchange.appeal import Soundness, check_soundness
 from garblegate.exchange.attempt import Attempt
 from garblegate.exchange.headers import describe_answer
-from garblegate.exchange.healing import Healing, can_heal, next_healing, text_before_onset
+from garblegate.exchange.healing import Healing, can_heal, is_unanswered_thought, next_healing, text_before_onset
 from garblegate.exchange.outcome import Outcome, new_request_id
 from garblegate.exchange.preparation import prepare
 from garblegate.exchange.record import Tried, outcome_of, was_refused
@@ -88,7 +88,9 @@ class Planner:
         if not (cut.verdict.may_be_wanted or (self._policy.healing and can_heal(cut))):
             return
         self._mended.add(target.backend.name)
-        if (yield from self._soundness_of(tried)) is not Soundness.SOUND:
+        soundness = yield from self._soundness_of(tried)
+        # A model that stops short of its answer may stop short of this one too, and its thought showed no fault.
+        if not (soundness is Soundness.SOUND or (soundness is Soundness.SILENT and is_unanswered_thought(cut))):
             return
         if cut.verdict.may_be_wanted:
             yield from self._try(target, on_appeal=True)
@@ -123,10 +125,10 @@ class Planner:
         if has_been_healed or not self._may_try_again():
             return
         if "cache" in self._policy.repairs:
-            if soundness is Soundness.BROKEN and "cache" in sending.runtime.repairs:
+            if soundness.has_failed and "cache" in sending.runtime.repairs:
                 # A short question shows whether it is worth the tokens of a whole attempt.
                 soundness = yield from check_soundness(sending, self._policy.plugins, without_cache=True)
-            if soundness is not Soundness.BROKEN:
+            if not soundness.has_failed:
                 yield from self._try(target, afresh=True)
         deeper_repairs = set(self._policy.repairs) & set(sending.runtime.repairs) - {"cache"}
         health = target.backend.known_health(target.model)

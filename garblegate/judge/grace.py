@@ -46,6 +46,10 @@ def may_appeal(findings: list[Finding]) -> bool:
     return all(finding.oddity and len(finding.unit) <= LONGEST_ITEM for finding in findings)
 
 
+def _is_a_guess(finding: Finding) -> bool:
+    return finding.code in GUESSES and not finding.unit
+
+
 class Grace:
     """It reads the user's turn only once a text has been proven odd, so healthy text pays nothing."""
 
@@ -57,7 +61,7 @@ class Grace:
         """Where one knows the unit that is repeated, it speaks for the others."""
         telling = [finding for finding in findings if finding.unit] or findings
         on_appeal = ON_APPEAL if self._on_appeal and may_appeal(findings) else 0
-        is_one_strange_line = all(finding.code in GUESSES and finding.onset >= SOUND_TEXT for finding in findings)
+        is_one_strange_line = all(_is_a_guess(finding) and finding.onset >= SOUND_TEXT for finding in findings)
         after_sound_text = AFTER_SOUND_TEXT if is_one_strange_line else 0
         return max(on_appeal, after_sound_text, *(self._for_finding(finding, text) for finding in telling))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.runtimes import GRANITE, llama_server, nan_after_a_full_stop, ollama_server
+from tests.support.runtimes import GRANITE, THINKING_TEMPLATE, llama_server, nan_after_a_full_stop, ollama_server
 
 
 @pytest.fixture(scope="session")
@@ -30,4 +30,10 @@ def ollama_url():
 @pytest.fixture(scope="session")
 def granite_llama():
     with llama_server(model=GRANITE) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def thinking_llama():
+    with llama_server(None, "--chat-template", THINKING_TEMPLATE) as url:
         yield url

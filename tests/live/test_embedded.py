@@ -44,9 +44,12 @@ def test_a_bad_request_fails_alone(url, fields, code):
     assert "Paris" in ask(url, False)
 
 
-def test_the_demo_shows_a_rescue():
+def test_the_demo_shows_a_rescue_and_a_healing():
     result = garblegate("demo", env=os.environ | {"COLUMNS": "160"})
     assert "corrupt model: cut" in result.stdout and "healthy model: served" in result.stdout
+    rescue, healing = result.stdout.split("2. A healthy model")
+    garbage = "".join(line.split("│")[1] for line in rescue.splitlines() if line.startswith("│"))
+    assert len(garbage.split()) >= 20 and "healed" in healing
 
 
 def test_openvinos_telemetry_is_never_loaded():

@@ -12,17 +12,6 @@ from tests.support.runtimes import llama_cpp_python_server, llama_server
 from tests.support.servers import mock, proxy
 
 CHAT = "/v1/chat/completions"
-THINKING_TEMPLATE = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
-    "{% if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}"
-    "{{ message.content }}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n<think>{% endif %}"
-)
-
-
-@pytest.fixture(scope="module")
-def thinking_llama():
-    with llama_server(None, "--chat-template", THINKING_TEMPLATE) as url:
-        yield url
 
 
 def breaking(url, after):

@@ -4,19 +4,12 @@ import pytest
 import garblegate
 from benchmarks.healing import PROMPTS, compare, is_looping, summarise
 from garblegate.engines.models.openvino import import_genai
-from tests.live.test_faithfulness import THINKING_TEMPLATE
 from tests.support import chat
 from tests.support.runtimes import create_ollama_model, llama_server, model_file
 from tests.support.servers import proxy
 
 CHAT = "/v1/chat/completions"
 LOOPING = "Write a short poem about the moon."  # SmolLM2 loops on it when it is greedy and has no penalty
-
-
-@pytest.fixture(scope="module")
-def thinking_llama():
-    with llama_server(None, "--chat-template", THINKING_TEMPLATE) as url:
-        yield url
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,11 @@ GRANITE_TEMPLATE = (
     "{{ range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}<|end_of_text|>\n{{ end }}"
     "<|start_of_role|>assistant<|end_of_role|>"
 )
+THINKING_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}"
+    "{{ message.content }}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n<think>{% endif %}"
+)
 FULL_STOP = 30  # its token in SmolLM2
 # SmolLM2 has no tokens for infill, so its line break stands in for them.
 INFILL_TOKENS = ",".join(f"tokenizer.ggml.fim_{part}_token_id=int:198" for part in ("pre", "suf", "mid"))
