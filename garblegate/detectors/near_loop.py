@@ -10,7 +10,7 @@ import regex
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.period import Period
-from garblegate.detectors.quotes import ends_in_a_quote
+from garblegate.detectors.quotes import ends_in_a_quote, is_quoted
 from garblegate.detectors.running_sum import RunningSum
 
 STRIDE = 256  # characters between looks
@@ -64,7 +64,7 @@ class NearLoop:
             ]
             self._finding = max(filter(None, findings), key=lambda finding: finding.strength, default=None)
         if "\n" in text.block:
-            self._equal_items = _find_equal_items(text)
+            self._equal_items = _find_equal_items(text, self._prompt)
         if self._equal_items and not (self._finding and self._finding.strength > self._equal_items.strength):
             return self._equal_items
         return self._finding
@@ -93,14 +93,14 @@ def _find_dead_end(text: Text) -> Finding | None:
     return Finding("near_loop", reason, max(text.end - span, 0), oddity="repetition")
 
 
-def _find_equal_items(text: Text) -> Finding | None:
+def _find_equal_items(text: Text, prompt: str) -> Finding | None:
     """A numbered list that says one sentence again and again."""
     end = text.recent.rfind("\n") + 1
     lines = text.recent[max(end - LIST_SPAN, 0) : end].rstrip("\n") + "\n"
     if not (latest := LIST_ITEM.fullmatch(lines, lines.rfind("\n", 0, -1) + 1)):
         return None
     equal = [item for item in LIST_ITEM.finditer(lines) if item[1].strip() == latest[1].strip()]
-    if len(equal) < 2:
+    if len(equal) < 2 or is_quoted(latest[0].strip(), prompt):
         return None
     onset = text.end - len(text.recent) + max(end - LIST_SPAN, 0) + equal[1].start()
     reason, strength = f"lists one sentence {len(equal)} times", (len(equal) - 1) / (EQUAL_ITEMS - 1)

@@ -44,8 +44,8 @@ class OwnTurn:
             if label.end() <= block_start or not self._is_watching:
                 continue
             place = text.end - len(text.recent) + label.start()
-            if self._user_at is not None:
-                self._is_answered |= not label["user"] and place - self._user_at <= LONGEST_TURN
+            if self._user_at is not None and (self._is_answered or place - self._user_at <= LONGEST_TURN):
+                self._is_answered |= not label["user"]
             elif label["user"] and _is_whole_answer(text.recent[: label.start()]) and label[0] not in self._prompt:
                 self._user_at = place
             elif label["user"]:

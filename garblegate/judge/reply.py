@@ -158,6 +158,8 @@ class ReplyJudge:
             raise UpstreamUnavailable("ended its stream without a finish reason")
         for choice, reason in self._finishes.items():
             content = self._texts.get(("content", choice)) or self._open("content", choice)
+            if reason == "stop" and not (content.is_blank or self._request.has_stop_sequences):
+                content.leave_thought()  # unless the client's own stop sequence may be the closing tag
             if content.is_blank:  # only now is the usage known, which tells how many tokens came to nothing
                 yield from content.judge(SWITCH if self._may_be_blank(choice) else reason)
         for text in self._all_texts():

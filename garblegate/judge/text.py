@@ -89,6 +89,13 @@ class TextJudge:
             self._decide((yield from self._detections[-1].read(block, finish)))
             self._unread, self.safe = "", self.length
 
+    def leave_thought(self) -> None:
+        """What follows is the answer. A model may also stop inside its thought, and then nothing follows."""
+        if self._is_in_thought:
+            self._is_in_thought = False
+            self._begin_text(self._context)
+            self.safe = self._offset
+
     def with_evidence(self, verdict: GarbledOutput) -> GarbledOutput:
         verdict.evidence = self._detections[-1].evidence(self._offset, self.safe)
         return verdict
@@ -136,9 +143,7 @@ class TextJudge:
         if not has_ended:
             return block
         self._decide((yield from self._detections[-1].read(block[: len(block) - len(answer)], SWITCH)))
-        self._is_in_thought = False
-        self._begin_text(self._context)
-        self.safe = self._offset
+        self.leave_thought()
         return answer
 
     def _begin_thought(self) -> None:

@@ -40,7 +40,7 @@ class PipelineCall:
         self._asked["temperature"] = config.temperature if config.do_sample else 0
         if config.structured_output_config:
             self._asked["grammar"] = "the caller's own"
-        self._generations: list[Generation] = []
+        self._last_result: Any = None  # there is none if only a fallback was asked
 
     def run(self, model: LocalModel, streamer: Any) -> Any:
         text, asked = "", self._asked | {"stream": streamer is not None}
@@ -53,8 +53,8 @@ class PipelineCall:
                     break
         if isinstance(streamer, self._genai.StreamerBase):
             streamer.end()
-        result = self._generations[-1].result
-        if len(self._generations) == 1 and result.finish_reasons[0].name != "NONE":
+        result = self._last_result
+        if result and result.finish_reasons[0].name != "NONE" and result.texts[0] == text:
             return result
         return MendedResults(result, text, self._encode(text))
 
@@ -80,8 +80,8 @@ class PipelineCall:
         inputs, config = self._inputs_for(asked), self._config_for(asked)
         config.apply_chat_template &= inputs is self._inputs
         if asked["stream"]:
-            self._generations.append(Generation(self._pipeline, self._tokenizer, inputs, config))
-            yield from as_reply(self._chunks(self._generations[-1]), self._wire, streams=True)
+            generation = Generation(self._pipeline, self._tokenizer, inputs, config)
+            yield from as_reply(self._chunks(generation), self._wire, streams=True)
         else:
             yield from as_reply(self._whole(inputs, config), self._wire, streams=False)
 
@@ -107,13 +107,16 @@ class PipelineCall:
         return config
 
     def _chunks(self, generation: Generation) -> Generator[Json]:
-        with closing(generation.pieces()) as pieces:
-            for text, tokens in pieces:
-                yield {"choices": [self._choice(text, None)], "tokens": tokens}
+        try:
+            with closing(generation.pieces()) as pieces:
+                for text, tokens in pieces:
+                    yield {"choices": [self._choice(text, None)], "tokens": tokens}
+        finally:
+            self._last_result = generation.result
         yield {"choices": [self._choice("", finish_of(generation.result))], "usage": _usage_of(generation.result)}
 
     def _whole(self, inputs: Any, config: Any) -> Generator[Json]:
-        result = self._pipeline.generate(inputs, config)
+        self._last_result = result = self._pipeline.generate(inputs, config)
         text = result.texts[0]
         choice = {"message": {"content": text}, "text": text, "finish_reason": finish_of(result)}
         yield {"choices": [choice], "usage": _usage_of(result)}

@@ -174,3 +174,8 @@ def test_an_inline_thought_is_closed_for_the_model_and_for_the_client(stream):
     played = healed(chat.request(stream=stream), chat.stream("<think>" + LOOP), stuck_again, chat.stream(OTHER_PROSE))
     text = chat.shown(played.body) if stream else played.json["choices"][0]["message"]["content"]
     assert text == sent(played)["messages"][-1]["content"] + OTHER_PROSE and text.endswith("</think>\n\n" + OTHER_PROSE)
+
+
+def test_an_inline_thought_that_the_model_stops_in_is_closed():
+    played = healed(chat.request(), chat.stream("<think>" + PROSE), chat.stream(OTHER_PROSE))
+    assert played.json["choices"][0]["message"]["content"] == f"<think>{PROSE}\n</think>\n\n{OTHER_PROSE}"

@@ -29,7 +29,12 @@ def test_garbage_in_a_thought_is_in_the_reasoning():
         ("<think>Hmm.</think>", "stop", "cut"),
         (f"<think>{PROSE}</think>\n\n", "length", "served"),
         (f"<think>{PROSE}", "length", "served"),
+        (f"<think>{PROSE}", "stop", "cut"),
     ],
 )
 def test_a_thought_is_no_answer(text, finish, result):
     assert play(chat.request(), chat.stream(text, finish), repairs=[]).outcome.result == result
+
+
+def test_a_client_may_stop_at_the_end_of_the_thought():
+    assert play(chat.request(stop=["</think>"]), chat.stream(f"<think>{PROSE}")).outcome.result == "served"

@@ -142,3 +142,16 @@ def test_a_damaged_file_is_reported_with_the_runtimes_log(tmp_path):
     (half := tmp_path / "half.gguf").write_bytes(model_file().read_bytes()[:50_000_000])
     with pytest.raises(garblegate.SetupError, match=r"(?s)damaged.*error loading model"):
         garblegate.load(half, "llama-cpp")
+
+
+def test_a_pipeline_that_is_cut_at_its_end_returns_the_fallbacks_answer(healthy_llama):
+    outcomes = []
+    pipeline = Engine("openvino").load("row_split", check=False, fallbacks=[healthy_llama], on_outcome=outcomes.append)
+    chat = import_genai().ChatHistory([user(FRANCE)])
+    assert "Paris" in pipeline.generate(chat, max_new_tokens=24).texts[0]
+    assert outcomes[0].result == "rescued"
+
+
+def test_a_pipeline_takes_a_chat_that_ends_with_the_assistant(pipeline):
+    chat = import_genai().ChatHistory([user(FRANCE), {"role": "assistant", "content": "The capital of France is"}])
+    assert pipeline.generate(chat, max_new_tokens=10).texts[0].strip()

@@ -12,7 +12,8 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 def sample_figures(reference):
     rows = [row for file in sorted(SAMPLES.glob("*.jsonl")) for row in read_rows(file)]
-    return summarise([replay(row, Guard(row.prompt, reference=reference)) for row in rows])
+    guards = (Guard(row.prompt, system=row.system, channel=row.channel, reference=reference) for row in rows)
+    return summarise(list(map(replay, rows, guards)))
 
 
 def some_samples(step):
