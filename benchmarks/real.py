@@ -53,7 +53,7 @@ def overhead():
 
 
 def tokens_lost():
-    """Two prompts under each fault, with no token limit. With no fallback, a request makes two attempts."""
+    """Two prompts under each fault, with no token limit."""
     lost = []
     for fault in FAULTS:
         with llama_server(fault) as upstream, httpx.Client(timeout=300) as http:

@@ -16,10 +16,10 @@ ROWS = [{"text": PROSE}, {"text": FLOOD, "kind": "flood", "onset": 0}, {"id": 7,
 
 def test_the_fast_detectors_meet_their_targets_on_the_samples():
     figures = sample_figures(reference=False)
-    assert figures["good"]["odd"]["false cuts"].count <= 2
-    for group in ("injected", "reported"):
+    assert figures["good"]["odd"]["false cuts"].count == 0
+    for group, share in (("injected", 0.93), ("reported", 0.82)):
         caught = figures["bad"][group]["caught"]
-        assert caught.count >= 0.75 * caught.of
+        assert caught.count >= share * caught.of
 
 
 def test_intervals_are_the_textbook_ones():

@@ -66,8 +66,8 @@ def test_nothing_waits_for_a_model_that_is_still_loading():
 
 def test_the_default_detectors_meet_their_targets_on_the_samples():
     figures = sample_figures(reference=True)
-    assert figures["good"]["odd"]["false cuts"].count <= 2
-    for group, share in (("injected", 0.95), ("reported", 0.9)):
+    assert figures["good"]["odd"]["false cuts"].count <= 1  # the model's scores differ a little between CPUs
+    for group, share in (("injected", 0.97), ("reported", 0.94)):
         found = figures["bad"][group]
         assert found["caught"].count >= share * found["caught"].of
         assert found["clean start"].count >= 0.85 * found["clean start"].of
