@@ -35,9 +35,8 @@ COUNTED_ITEMS, COUNTED_CHARACTERS = 50, 1500  # both must be passed for proof
 STOPPED_COUNTER = 0.5  # of that proof, if only the token limit ended the count
 FEWEST_COUNTED = 5
 
-LIST_ITEM = re.compile(
-    r"^[ \t]*\d{1,3}[.)] +([^\d\n]{40,})\n", re.MULTILINE
-)  # a sentence, and not a label or a step in a sum
+# With a sentence, and not a label or a step in a sum.
+LIST_ITEM = re.compile(r"^[ \t]*(?P<number>\d{1,3})[.)] +(?P<sentence>[^\d\n]{24,})\n", re.MULTILINE)
 EQUAL_ITEMS = 4  # for proof
 LIST_SPAN = 1536  # characters that are looked back on, which is a dozen such items
 
@@ -99,12 +98,14 @@ def _find_equal_items(text: Text, prompt: str) -> Finding | None:
     lines = text.recent[max(end - LIST_SPAN, 0) : end].rstrip("\n") + "\n"
     if not (latest := LIST_ITEM.fullmatch(lines, lines.rfind("\n", 0, -1) + 1)):
         return None
-    equal = [item for item in LIST_ITEM.finditer(lines) if item[1].strip() == latest[1].strip()]
-    if len(equal) < 2 or is_quoted(latest[0].strip(), prompt):
+    equal = [item for item in LIST_ITEM.finditer(lines) if item["sentence"].strip() == latest["sentence"].strip()]
+    numbers = [int(item["number"]) for item in equal]
+    is_one_list = numbers == sorted(set(numbers))  # each case of an argument may have a list with the same steps
+    if len(equal) < 2 or not is_one_list or is_quoted(latest[0].strip(), prompt):
         return None
     onset = text.end - len(text.recent) + max(end - LIST_SPAN, 0) + equal[1].start()
     reason, strength = f"lists one sentence {len(equal)} times", (len(equal) - 1) / (EQUAL_ITEMS - 1)
-    return Finding("near_loop", reason, onset, strength, oddity="repetition", unit=latest[1])
+    return Finding("near_loop", reason, onset, strength, oddity="repetition", unit=latest["sentence"])
 
 
 def _find_counter(text: Text) -> Finding | None:

@@ -190,6 +190,10 @@ def test_text_that_has_lost_its_spaces_is_cut(text):
     assert verdict(text.replace(" ", "")) and not verdict(text)
 
 
+def test_a_numbered_list_that_repeats_one_title_is_cut():
+    assert verdict("".join(f"{number}. A Short History of the Railways\n" for number in range(1, 8)))
+
+
 def test_a_numbered_list_that_repeats_one_sentence_is_cut():
     text = "".join(f"{number}. {OTHER_PROSE if number > 1 else PROSE}\n\n" for number in range(1, 7)) + "That is all."
     assert verdict(text).onset == text.index("3. ")
