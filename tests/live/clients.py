@@ -62,7 +62,9 @@ def completion(url, model, stream, path="/completion", max_tokens=TOKENS, **fiel
     """llama-server's own routes have no client library."""
     request = {"prompt": OPENING, "n_predict": max_tokens, "temperature": 0, "stream": stream, **fields}
     with httpx.stream("POST", url + path, json=request, timeout=120) as response:
-        for line in filter(None, response.iter_lines()):
+        for line in response.iter_lines():
+            if not line or line.startswith(":"):  # a comment, which keeps a slow stream alive
+                continue
             if error := (document := json.loads(line.removeprefix("data: "))).get("error"):
                 raise RuntimeError(error)
             yield document

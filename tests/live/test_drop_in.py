@@ -33,8 +33,8 @@ class Pairing:
             documents.append(stable(document))
         return documents
 
-    async def ask(self, *backends, stream, into=None, outcomes=None, **fields):
-        async with proxy(*backends, outcomes=outcomes) as url:
+    async def ask(self, *backends, stream, into=None, outcomes=None, healing=True, **fields):
+        async with proxy(*backends, outcomes=outcomes, healing=healing) as url:
             return await asyncio.to_thread(self.collect, url, stream, into, **fields)
 
     def direct(self, stream, **fields):
@@ -69,10 +69,11 @@ async def test_garbage_makes_the_client_raise_before_the_first_byte_and_not_retr
 
 
 async def test_garbage_makes_the_client_raise_in_mid_stream(pairing):
+    """Healing is off, since other sampling can miss the one token that sets this fault off."""
     got, outcomes = [], []
     longer = {"max_output_tokens" if pairing.client is clients.responses else "max_tokens": 200}
     with pytest.raises(ERRORS, match="garblegate cut it"):
-        await pairing.ask(pairing.late_nan, stream=True, into=got, outcomes=outcomes, **longer)
+        await pairing.ask(pairing.late_nan, stream=True, into=got, outcomes=outcomes, healing=False, **longer)
     assert len(got) > 3 and len(outcomes) == 1
 
 

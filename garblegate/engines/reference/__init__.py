@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DEFAULT_REFERENCE = "HuggingFaceTB/SmolLM2-135M@93efa2f097d58c2a74874c7e644dbc9b0cee75a2"
+DOWNLOAD_WAIT, SETUP_WAIT = 5, 60  # seconds. Setting up takes a few, and many more on a busy machine
 EngineName = Literal["auto", "openvino", "llama-cpp"]
 
 
@@ -32,6 +33,7 @@ class _Engines:
 
     def __init__(self) -> None:
         self.inherited = False
+        self.has_begun_setting_up = False
         renew_after_fork(self)
 
     def after_fork(self) -> None:
@@ -40,12 +42,22 @@ class _Engines:
     def open(self, model: str, engine: EngineName) -> "Scorer | Worker":
         if self.inherited:
             return Worker(model, engine)
+        from garblegate.engines.models.store import locate
         from garblegate.engines.reference.opening import open_scorer
 
+        locate(model)  # this may be a long download
+        self.has_begun_setting_up = True
         return open_scorer(model, engine)
 
 
 _engines = _Engines()
+
+
+def _wait_at_exit(loading: threading.Thread) -> None:
+    """Python aborts if it exits while an engine is being set up. A download can be left."""
+    loading.join(DOWNLOAD_WAIT)
+    if _engines.has_begun_setting_up:
+        loading.join(SETUP_WAIT)
 
 
 class Reference:
@@ -76,7 +88,7 @@ class Reference:
             log.info("Loading the reference model %s. Until it is ready, the fast detectors decide alone", self.model)
             loading = threading.Thread(target=self.load, name="garblegate-reference", daemon=True)
             loading.start()
-            atexit.register(loading.join, 5)  # Python may crash if it exits while an engine is being set up
+            atexit.register(_wait_at_exit, loading)
 
     def score(self, passage: str, whole: bool) -> "Floats | None":
         """A row for each token but the first. See `Scorer.score`."""
