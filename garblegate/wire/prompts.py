@@ -154,8 +154,9 @@ def has_media(messages: Any) -> bool:
 
 def follow_up_chat(messages: Any, question: str) -> Any:
     """The chat and one more question. Most templates need the roles to alternate."""
-    pause = [] if is_prefilled(messages) else [{"role": "assistant", "content": "One moment."}]
-    return packed(chain(items_in(messages), pause, [{"role": "user", "content": question}]))
+    # After a turn that leaves the task open, models apologise before they answer.
+    closing = [] if is_prefilled(messages) else [{"role": "assistant", "content": "Done."}]
+    return packed(chain(items_in(messages), closing, [{"role": "user", "content": question}]))
 
 
 def prefill_prompt(request: Json, prefill: Prefill) -> Json | None:
