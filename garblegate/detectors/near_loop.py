@@ -10,8 +10,9 @@ import regex
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
 from garblegate.detectors.period import Period
-from garblegate.detectors.quotes import ends_in_a_quote, is_quoted
+from garblegate.detectors.quotes import ends_in_a_quote
 from garblegate.detectors.running_sum import RunningSum
+from garblegate.detectors.sentences import RecurringSentence, find_equal_items
 
 STRIDE = 256  # characters between looks
 PHRASE_BYTES = 20  # three or four words, which healthy prose seldom has three times
@@ -35,11 +36,6 @@ COUNTED_ITEMS, COUNTED_CHARACTERS = 50, 1500  # both must be passed for proof
 STOPPED_COUNTER = 0.5  # of that proof, if only the token limit ended the count
 FEWEST_COUNTED = 5
 
-# With a sentence, and not a label or a step in a sum.
-LIST_ITEM = re.compile(r"^[ \t]*(?P<number>\d{1,3})[.)] +(?P<sentence>[^\d\n]{24,})\n", re.MULTILINE)
-EQUAL_ITEMS = 4  # for proof
-LIST_SPAN = 1536  # characters that are looked back on, which is a dozen such items
-
 
 class NearLoop:
     name = "near_loop"
@@ -51,6 +47,7 @@ class NearLoop:
         self._looked_at = 0
         self._finding: Finding | None = None
         self._equal_items: Finding | None = None
+        self._recurring_sentence = RecurringSentence(context.prompt)
 
     def read(self, text: Text) -> Finding | None:
         is_stopped = text.finish == "length" and text.end > STRIDE
@@ -61,12 +58,13 @@ class NearLoop:
                 _find_counter(text),
                 _find_dead_end(text) if is_stopped and not self._is_call else None,
             ]
-            self._finding = max(filter(None, findings), key=lambda finding: finding.strength, default=None)
+            self._finding = _strongest(findings)
         if "\n" in text.block:
-            self._equal_items = _find_equal_items(text, self._prompt)
-        if self._equal_items and not (self._finding and self._finding.strength > self._equal_items.strength):
-            return self._equal_items
-        return self._finding
+            self._equal_items = find_equal_items(text, self._prompt)
+        recurring = None if self._is_call else self._recurring_sentence.read(text)
+        if not (self._equal_items or recurring):
+            return self._finding
+        return _strongest([self._equal_items, recurring, self._finding])
 
     def _find_staleness(self, text: Text) -> Finding | None:
         share = _share_seen(text.recent, STRIDE, times=2)
@@ -80,6 +78,10 @@ class NearLoop:
         return self._staleness.add(evidence / strides, max(text.end - STRIDE, 0))
 
 
+def _strongest(findings: list[Finding | None]) -> Finding | None:
+    return max(filter(None, findings), key=lambda finding: finding.strength, default=None)
+
+
 def _find_dead_end(text: Text) -> Finding | None:
     """Monotony alone may be a list. Monotony that only the token limit could end is a loop."""
     recent, span = PADDING.sub(" ", text.recent), DEAD_END_STRIDES * STRIDE
@@ -90,22 +92,6 @@ def _find_dead_end(text: Text) -> Finding | None:
         return None
     reason = "ran out of tokens saying the same with small changes"
     return Finding("near_loop", reason, max(text.end - span, 0), oddity="repetition")
-
-
-def _find_equal_items(text: Text, prompt: str) -> Finding | None:
-    """A numbered list that says one sentence again and again."""
-    end = text.recent.rfind("\n") + 1
-    lines = text.recent[max(end - LIST_SPAN, 0) : end].rstrip("\n") + "\n"
-    if not (latest := LIST_ITEM.fullmatch(lines, lines.rfind("\n", 0, -1) + 1)):
-        return None
-    equal = [item for item in LIST_ITEM.finditer(lines) if item["sentence"].strip() == latest["sentence"].strip()]
-    numbers = [int(item["number"]) for item in equal]
-    is_one_list = numbers == sorted(set(numbers))  # each case of an argument may have a list with the same steps
-    if len(equal) < 2 or not is_one_list or is_quoted(latest[0].strip(), prompt):
-        return None
-    onset = text.end - len(text.recent) + max(end - LIST_SPAN, 0) + equal[1].start()
-    reason, strength = f"lists one sentence {len(equal)} times", (len(equal) - 1) / (EQUAL_ITEMS - 1)
-    return Finding("near_loop", reason, onset, strength, oddity="repetition", unit=latest["sentence"])
 
 
 def _find_counter(text: Text) -> Finding | None:

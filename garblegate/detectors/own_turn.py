@@ -52,6 +52,13 @@ class OwnTurn:
                 self._is_watching = False  # the answer is itself a transcript
 
 
+def without_own_turn(thought: str) -> str:
+    """A model that cannot end its thought goes on as the user, and would then answer that turn."""
+    labels = LABEL.finditer(thought, max(len(thought) - LONGEST_TURN, 0))
+    starts = (label.start() for label in labels if label["user"] and _is_whole_answer(thought[: label.start()]))
+    return thought[: next(starts, None)]
+
+
 def _is_whole_answer(before: str) -> bool:
     is_in_code = before.count("```") % 2 == 1
     return not is_in_code and END_OF_ANSWER.search(before[-LONGEST_LABEL:]) is not None

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from garblegate.adapters.runtime import NO_PREFILL
+from garblegate.detectors.own_turn import without_own_turn
 from garblegate.errors import Unfaithful, UpstreamUnavailable
 from garblegate.exchange.delivery import Delivery
 from garblegate.exchange.upstream_request import UpstreamRequest
-from garblegate.judge.thoughts import answer_in
+from garblegate.judge.thoughts import THOUGHT_CLOSING, answer_in
 from garblegate.steps import Steps, at_once
 from garblegate.wire.base import MALFORMED
 from garblegate.wire.deltas import Frame
@@ -26,7 +27,7 @@ def continue_from(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
     if shown.has_answer:
         yield from _continue_answer(shown, sending)
     elif action == "close_thought":
-        yield from _prefill(Prefill(AFTER_THOUGHT, shown.reasoning), sending)
+        yield from _prefill(Prefill(AFTER_THOUGHT, without_own_turn(shown.reasoning)), sending)
     elif (action == "rewind" or sending.on_appeal) and shown.has_whole_reasoning:
         with suppress(Unfaithful):  # the thought then starts again, as it does on another back end
             yield from _prefill(Prefill("", shown.reasoning), sending)
@@ -35,8 +36,11 @@ def continue_from(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
 
 def _continue_answer(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
     content = shown.content or ""
+    reasoning = without_own_turn(shown.reasoning) if shown.has_whole_reasoning else ""
+    if content.endswith(THOUGHT_CLOSING):
+        content = without_own_turn(content.removesuffix(THOUGHT_CLOSING)).rstrip() + THOUGHT_CLOSING
     try:
-        yield from _prefill(Prefill(content, shown.reasoning if shown.has_whole_reasoning else ""), sending)
+        yield from _prefill(Prefill(content, reasoning), sending)
     except Unfaithful:
         if not (sending.follows_cut_call and len(content) <= LONGEST_PREAMBLE):
             raise

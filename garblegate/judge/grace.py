@@ -9,7 +9,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from garblegate.detectors.api import Finding, Text
+from garblegate.detectors.api import Context, Finding, Text
 
 if TYPE_CHECKING:
     from garblegate.detectors.learned.requests import Asks
@@ -41,9 +41,8 @@ RECENT_WORDS = 96  # characters
 FEWEST_PROMPT_WORDS, PROMPT_WORD_SHARE = 2, 0.5
 
 
-def may_appeal(findings: list[Finding]) -> bool:
-    """A whole paragraph is not said three times running unless it was asked for, however sound the model is."""
-    return all(finding.oddity and len(finding.unit) <= LONGEST_ITEM for finding in findings)
+def _items_in(prompt: str) -> int:
+    return max(len(COUNT.findall(prompt)), *(prompt.count(mark) + 1 for mark in ITEM_SEPARATORS))
 
 
 def _is_a_guess(finding: Finding) -> bool:
@@ -53,21 +52,35 @@ def _is_a_guess(finding: Finding) -> bool:
 class Grace:
     """It reads the user's turn only once a text has been proven odd, so healthy text pays nothing."""
 
-    def __init__(self, user_turn: str, on_appeal: bool) -> None:
-        self._turn = user_turn
+    def __init__(self, context: Context, on_appeal: bool) -> None:
+        self._prompt = context.prompt
+        self._turn = context.user_turn
         self._on_appeal = on_appeal
 
     def for_findings(self, findings: list[Finding], text: Text) -> float:
         """Where one knows the unit that is repeated, it speaks for the others."""
         telling = [finding for finding in findings if finding.unit] or findings
-        on_appeal = ON_APPEAL if self._on_appeal and may_appeal(findings) else 0
+        on_appeal = ON_APPEAL if self._on_appeal and self.may_appeal(findings) else 0
         is_one_strange_line = all(_is_a_guess(finding) and finding.onset >= SOUND_TEXT for finding in findings)
         after_sound_text = AFTER_SOUND_TEXT if is_one_strange_line else 0
         return max(on_appeal, after_sound_text, *(self._for_finding(finding, text) for finding in telling))
 
+    def may_appeal(self, findings: list[Finding]) -> bool:
+        """Whether a sound model could have been right to write this."""
+        return all(finding.oddity and self._could_be_wanted(finding) for finding in findings)
+
     def asks_for_copies_of(self, unit: str) -> bool:
         """Only then may a loop run to the token limit."""
         return bool(unit) and self._asks.copies >= LIKELY and self._names(unit)
+
+    def _could_be_wanted(self, finding: Finding) -> bool:
+        """A paragraph is not said over and over unasked. A listed sentence may be the verdict on each of many items."""
+        if len(finding.unit) > LONGEST_ITEM:
+            return False
+        is_listed_sentence = finding.code == "near_loop" and bool(finding.unit)
+        if not is_listed_sentence:
+            return True
+        return _items_in(self._prompt) >= FEWEST_ITEMS or self._asks.copies + self._asks.monotony >= POSSIBLE
 
     def _for_finding(self, finding: Finding, text: Text) -> float:
         chance, graces = self._chance_of(finding), [0.0]
@@ -91,7 +104,7 @@ class Grace:
 
     def _room_for_items(self, finding: Finding) -> float:
         """An answer may have an item for each in the turn."""
-        items = max(len(COUNT.findall(self._turn)), *(self._turn.count(mark) + 1 for mark in ITEM_SEPARATORS))
+        items = _items_in(self._turn)
         if items < FEWEST_ITEMS or len(finding.unit) > LONGEST_ITEM:
             return 0
         return items * (len(finding.unit) or LONGEST_ITEM / 2)

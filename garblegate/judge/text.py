@@ -15,7 +15,7 @@ from garblegate.detectors.hooks import Plugins
 from garblegate.errors import GarbledOutput
 from garblegate.judge.blocks import BLOCK, DENSE_BLOCK, blocks_of
 from garblegate.judge.detection import Detection
-from garblegate.judge.grace import ON_APPEAL, WHEN_ASKED, Grace, may_appeal
+from garblegate.judge.grace import ON_APPEAL, WHEN_ASKED, Grace
 from garblegate.judge.thoughts import THOUGHT_END, opens_a_thought
 from garblegate.judge.verdict import SUSPICIOUS, Findings, verdict_of, weighty
 from garblegate.steps import Do, Steps
@@ -38,7 +38,7 @@ class TextJudge:
         self.has_thought = False
         self._context = context
         self._plugins = plugins
-        self._grace = Grace(context.user_turn, on_appeal)
+        self._grace = Grace(context, on_appeal)
         self._grace_ends: float | None = None
         self._proven_at = 0
         self._is_flowing = False
@@ -126,7 +126,7 @@ class TextJudge:
             self.safe = max(self.safe, end if are_wanted_copies else end - WHEN_ASKED - LONGEST_HOLD)
             return
         verdict = verdict_of(findings, detection.context.channel, self._offset)
-        verdict.may_be_wanted = may_appeal(counted) and not is_stopped and end - self._proven_at < ON_APPEAL
+        verdict.may_be_wanted = self._grace.may_appeal(counted) and not is_stopped and end - self._proven_at < ON_APPEAL
         verdict.is_in_content = self._context.channel == "content"
         raise self.with_evidence(verdict)
 

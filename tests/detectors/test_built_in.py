@@ -198,3 +198,9 @@ def test_a_numbered_list_that_repeats_one_sentence_is_cut():
     text = "".join(f"{number}. {OTHER_PROSE if number > 1 else PROSE}\n\n" for number in range(1, 7)) + "That is all."
     assert verdict(text).onset == text.index("3. ")
     assert not verdict(text, prompt=f"Print this file:\n{text}")
+
+
+def test_a_sentence_that_keeps_coming_back_is_cut_only_at_the_token_limit():
+    between = ["The ferry left at noon.", "Gulls followed it out to sea.", "A storm rose in the west.", "Night fell."]
+    text = PROSE + "".join(f" {other} She waited for him on the harbour wall." for other in between) + " Then the"
+    assert verdict(text, finish="length").code == "near_loop" and not verdict(text)

@@ -179,3 +179,12 @@ def test_an_inline_thought_is_closed_for_the_model_and_for_the_client(stream):
 def test_an_inline_thought_that_the_model_stops_in_is_closed():
     played = healed(chat.request(), chat.stream("<think>" + PROSE), chat.stream(OTHER_PROSE))
     assert played.json["choices"][0]["message"]["content"] == f"<think>{PROSE}\n</think>\n\n{OTHER_PROSE}"
+
+
+@pytest.mark.parametrize("is_inline", [True, False])
+def test_a_turn_of_the_user_that_the_thought_made_up_is_not_answered(is_inline):
+    thought = PROSE + "\nuser\nWhat is the tallest mountain?"
+    stuck = chat.stream("<think>" + thought) if is_inline else chat.stream("", reasoning=thought)
+    played = healed(chat.request(stream=True), stuck, chat.stream(OTHER_PROSE))
+    prefill = json.dumps(sent(played)["messages"][-1])
+    assert PROSE in prefill and "mountain" not in prefill and chat.shown(played.body).endswith(OTHER_PROSE)

@@ -55,3 +55,10 @@ def test_an_answer_may_have_an_item_for_each_in_the_turn_and_not_many_more():
 def test_text_on_grace_is_held_until_it_has_ended():
     guard = Guard(on_appeal=True, reference=False)
     assert guard.feed("approved\n" * 150) == "" and guard.finish() == "approved\n" * 150
+
+
+def test_a_list_of_one_sentence_has_an_appeal_only_if_the_prompt_has_items_for_it():
+    text = "".join(f"{number}. The claim is supported by the passage.\n" for number in range(1, 11))
+    claims = "\n".join(f"Claim: the {name} is red." for name in PROSE.split()[:10])
+    assert run(pieces(text), prompt="Judge them.", system=claims)[1].may_be_wanted
+    assert not run(pieces(text), prompt="Tell me ten things about owls.")[1].may_be_wanted
