@@ -13,9 +13,9 @@ from garblegate.detectors.hooks import Plugins
 from garblegate.errors import UpstreamUnavailable
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.steps import Steps, computed
-from garblegate.wire.base import MALFORMED
-from garblegate.wire.documents import has_spans
-from garblegate.wire.prompts import GRAMMAR_FIELDS
+from garblegate.wire.base import MALFORMED, Format
+from garblegate.wire.documents import Json, has_spans
+from garblegate.wire.prompts import CLOSING_TURN, GRAMMAR_FIELDS, Prefill
 
 # These would force the answer's shape, or cut it short.
 LEFT_OUT = {*GRAMMAR_FIELDS, "response_format", "text", "output_config", "tool_choice", "function_call", "suffix"}
@@ -23,6 +23,7 @@ LEFT_OUT |= {"n", "n_cmpl", "best_of", "echo", "stop", "stop_sequences", "logit_
 LEFT_OUT |= {"thinking", "ignore_eos", "response_fields"}
 ANSWER_TOKENS = 10  # "The capital of France is Paris." A corrupt back end wastes them all, so they are few
 PREAMBLE_TOKENS = 48  # for a model that first thinks, or is polite
+EXAMPLE = CHAT_TURNS[1][0], "The capital of Italy is Rome."
 RESTATED = "capital of france"
 
 
@@ -45,7 +46,9 @@ def check_soundness(sending: UpstreamRequest, plugins: Plugins, without_cache: b
     try:
         answer = yield from _ask(sending, question, tokens, plugins, without_cache)
         is_under_way = answer.is_thought or answer.has("france")
-        if is_under_way and not (answer.garbage or answer.has(word)):
+        if answer.text.strip() == CLOSING_TURN:  # a model that tends to loop also copies its last turn
+            answer = yield from _ask(sending, question, tokens, plugins, without_cache, after_example=True)
+        elif is_under_way and not (answer.garbage or answer.has(word)):
             answer = yield from _ask(sending, question, PREAMBLE_TOKENS, plugins, without_cache)
     except (UpstreamUnavailable, *MALFORMED):
         return Soundness.UNKNOWN
@@ -57,10 +60,23 @@ def check_soundness(sending: UpstreamRequest, plugins: Plugins, without_cache: b
     return Soundness.SOUND if is_right else Soundness.BROKEN
 
 
-def _ask(sending: UpstreamRequest, question: str, tokens: int, plugins: Plugins, without_cache: bool) -> Steps[Answer]:
+def _followed_up(wire: Format, request: Json, question: str, after_example: bool) -> Json:
+    if after_example:
+        request = wire.prefill(wire.with_follow_up(request, EXAMPLE[0]), Prefill(EXAMPLE[1])) or request
+    return wire.with_follow_up(request, question)
+
+
+def _ask(
+    sending: UpstreamRequest,
+    question: str,
+    tokens: int,
+    plugins: Plugins,
+    without_cache: bool,
+    after_example: bool = False,
+) -> Steps[Answer]:
     wire, runtime = sending.first_format, sending.runtime
     plain = {key: value for key, value in sending.first_document.items() if key not in LEFT_OUT}
-    followed_up = yield from computed(lambda: wire.with_follow_up(plain, question), has_spans(plain))
+    followed_up = yield from computed(lambda: _followed_up(wire, plain, question, after_example), has_spans(plain))
     asking = runtime.with_limit(wire, {**followed_up, "stream": False}, tokens)
     if without_cache:
         asking = runtime.with_repair(wire, asking, "cache")

@@ -29,6 +29,7 @@ GRAMMAR_FIELDS = (
     "format",  # Ollama
     "output_format",  # Anthropic's first spelling
 )
+CLOSING_TURN = "Done."  # after a turn that leaves the task open, models apologise before they answer
 
 
 def asks_for_grammar(request: Json) -> bool:
@@ -154,8 +155,7 @@ def has_media(messages: Any) -> bool:
 
 def follow_up_chat(messages: Any, question: str) -> Any:
     """The chat and one more question. Most templates need the roles to alternate."""
-    # After a turn that leaves the task open, models apologise before they answer.
-    closing = [] if is_prefilled(messages) else [{"role": "assistant", "content": "Done."}]
+    closing = [] if is_prefilled(messages) else [{"role": "assistant", "content": CLOSING_TURN}]
     return packed(chain(items_in(messages), closing, [{"role": "user", "content": question}]))
 
 

@@ -59,3 +59,11 @@ def test_after_good_text_the_appeal_goes_on_from_what_was_shown():
     played = play(chat.request(stream=True), chat.stream(text), chat.stream(LABELS), backends=["vllm"], answers=SOUND)
     assert json.loads(played.sent[1].body)["messages"][-1]["content"] == PROSE[:256]
     assert chat.shown(played.body) == text
+
+
+def test_a_model_that_copies_our_closing_turn_is_asked_again_after_an_example():
+    def answers(send):
+        return answering(DIALECTS["chat"], "It is Paris." if b"Rome" in send.body else "Done.")(send)
+
+    played = play(chat.request(), *[chat.stream(LABELS)] * 2, backends=1, answers=answers)
+    assert played.outcome.attempts[-1].reason == "on appeal"
