@@ -6,7 +6,7 @@ This module has the public names. `docs/architecture.md` has the layers under it
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from garblegate.errors import ContextLengthExceeded, GarbledOutput, GarblegateError, SetupError
+from garblegate.errors import ContextLengthExceeded, Flaw, GarbledOutput, GarblegateError, SetupError
 from garblegate.exchange.outcome import Outcome
 from garblegate.sdk.guard import Guard
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ContextLengthExceeded",
+    "Flaw",
     "GarbledOutput",
     "GarblegateError",
     "Guard",

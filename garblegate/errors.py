@@ -1,8 +1,8 @@
 """Every error that garblegate raises or sends."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Scores = tuple[int, dict[str, float]]
 """The end of a block, and each detector's strength there."""
@@ -21,6 +21,30 @@ class Evidence:
     finish: str | None
     scores: list[Scores]
     threshold: float
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    """Something wrong with an answer that is not garbage. A defect is worth another try, and a blemish is not."""
+
+    weight: Literal["defect", "blemish"]
+    code: str
+    message: str
+    detector: str
+    onset: int
+    channel: str
+    evidence: Evidence | None = field(default=None, repr=False, compare=False)
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("weight", "code", "message", "detector", "onset", "channel")}
+
+
+class DefectiveOutput(Exception):
+    """Ends an attempt, so that another can be made. It never reaches a caller."""
+
+    def __init__(self, defect: Flaw) -> None:
+        super().__init__(defect.code)
+        self.defect = defect
 
 
 class GarblegateError(Exception):
@@ -84,6 +108,8 @@ class UpstreamUnavailable(GarblegateError):
     status = 502
     quote = ""
     """The back end's own words. They may quote the answer, so they are for the client and not for logs."""
+    overflow: "ContextLengthExceeded | None" = None
+    """Set if those words say that the window is full."""
 
     def __init__(self, message: str) -> None:
         super().__init__("upstream_unavailable", message)
@@ -121,10 +147,12 @@ class InvalidRequest(GarblegateError):
 class ContextLengthExceeded(InvalidRequest):
     """The prompt does not fit the model's window."""
 
-    # How llama-server, llama-cpp-python, vLLM, Ollama, LM Studio and OpenVINO Model Server say so.
+    # How llama-server, llama-cpp-python, vLLM, SGLang, Ollama, LM Studio and OpenVINO Model Server say so.
     _WORDS = re.compile(
         r"exceed_context_size|context_length_exceeded|maximum context length|input length exceeds"
-        r"|exceeds? (?:the )?(?:available context|model max length)|greater than the context length",
+        r"|exceeds? (?:the )?(?:available context|model max length|context window|maximum allowed length)"
+        r"|(?:greater|longer) than the (?:model's )?context length|context size has been exceeded"
+        r"|trying to keep the first \d+ tokens",
         re.IGNORECASE,
     )
 

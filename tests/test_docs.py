@@ -18,7 +18,12 @@ SOURCE = "\n".join(file.read_text("utf-8") for file in (ROOT / "garblegate").rgl
 PAGES = {file.name: file.read_text("utf-8") for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 
 NAMES = {
-    "configuration.md": [name for section in schema.Section.__subclasses__() for name in section.model_fields],
+    "configuration.md": [
+        name
+        for section in vars(schema).values()
+        if isinstance(section, type) and issubclass(section, schema.Section)
+        for name in section.model_fields
+    ],
     "plugins.md": [
         *(name for name in vars(Hooks) if name.startswith("garblegate_")),
         *(

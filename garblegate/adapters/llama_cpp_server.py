@@ -13,6 +13,7 @@ class LlamaCppServer(Runtime):
     extensions = ("top_k", "min_p", "repeat_penalty", "grammar", "min_tokens")
     ignores = ("n",)
     knows_max_completion_tokens = False
+    hides_overflow = True
 
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "me"))

@@ -40,18 +40,22 @@ class LlamaServer(Runtime):
     formats = (*Runtime.formats, LLAMA_COMPLETION, LLAMA_INFILL)
     extensions = EXTENSIONS - VLLM_ONLY
     ignores = ("suffix", "best_of")
-    repairs = ("cache", "reload")
+    repairs: tuple[Repair, ...] = ("cache", "reload")
     serves_in_parallel = True
     streams_like_whole = True
     default_completion_tokens = math.inf
     _is_router = False
 
+    def __init__(self) -> None:
+        self._ids: dict[str, str] = {}
+        """Of each alias."""
+
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
-        self._note_mode(listing)
+        self.note_listing(listing)
         return at_once(is_owned_by(listing, "llamacpp"))
 
     def key_of(self, model: str) -> str:
-        return model if self._is_router else ""  # with one model, it answers to any name
+        return self._ids.get(model, model) if self._is_router else ""  # with one model, it answers to any name
 
     def confirm_prefill(self, client: BackendClient, wire: Format, document: Json, prefill: Prefill) -> Steps[Json]:
         if wire.is_chat and not ends_in_prefill((yield from self._render(client, wire, document)), prefill):
@@ -64,8 +68,8 @@ class LlamaServer(Runtime):
         )  # it drops them there
 
     def window(self, client: BackendClient, model: str) -> Steps[Window]:
-        self._note_mode(listing := (yield from client.get("/v1/models")))
-        sizes = find_model(listing, model).get("meta")
+        self.note_listing(listing := (yield from client.get("/v1/models")))
+        sizes = find_model(listing, self._ids.get(model, model)).get("meta")
         loaded = size_in(sizes, "n_ctx")
         if not loaded and not self._is_router:  # a router would load the model to answer this
             loaded = size_in((yield from client.get("/props")).get("default_generation_settings"), "n_ctx")
@@ -79,25 +83,26 @@ class LlamaServer(Runtime):
         if not isinstance(prompt, str | LongString):
             return None
         asking = {"model": document.get("model"), "content": prompt, "add_special": True}
-        return (yield from client.count_tokens("/tokenize", asking))
+        return (yield from client.count_tokens(self._own_route(document.get("model"), "/tokenize"), asking))
 
     def count_text(self, client: BackendClient, model: str, text: str, load_options: Json) -> Steps[int | None]:
-        return client.count_tokens("/tokenize", {"model": model, "content": text})
+        return client.count_tokens(self._own_route(model, "/tokenize"), {"model": model, "content": text})
 
     def is_asked_to_truncate(self, document: Json) -> bool:
         return False  # it never does
 
     def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
-        self._note_mode(listing := (yield from client.get("/v1/models")))
+        self.note_listing(listing := (yield from client.get("/v1/models")))
         models = list(objects_in(listing.get("data")))
         if self._is_router:
-            return {model["id"]: {} for model in models if object_in(model.get("status")).get("value") == "loaded"}
+            return {model["id"]: {} for model in models if _status_of(model) == "loaded"}
         if (yield from client.get("/props")).get("is_sleeping"):
             return {}
         return {model["id"]: {} for model in models} or None
 
     def progress(self, client: BackendClient, model: str) -> Steps[dict[int, int]]:
-        reply = yield from client.call("GET", f"/slots?model={quote(model, safe='')}" if self._is_router else "/slots")
+        query = f"?model={quote(model, safe='')}" if self._is_router else ""
+        reply = yield from client.call("GET", self._own_route(model, "/slots") + query)
         slots = [slot for slot in objects_in(load_reply(reply.body)) if slot["is_processing"]]
         progress = {}
         for slot in slots:
@@ -111,14 +116,31 @@ class LlamaServer(Runtime):
     def reload(self, client: BackendClient, model: str, streams: int) -> Steps[bool]:
         if not self._is_router or streams:
             return False
-        return (yield from client.post("/models/unload", {"model": model}, UNLOAD_SECONDS)).head.status == 200
+        model = self.key_of(model)
+        if (yield from client.post("/models/unload", {"model": model}, UNLOAD_SECONDS)).head.status != 200:
+            return False
+        for _ in range(UNLOAD_SECONDS):  # it answers before the child has exited, and would send a request there
+            if _status_of(find_model((yield from client.get("/v1/models")), model)) == "unloaded":
+                return True
+            yield from client.pause()
+        return False
 
-    def _note_mode(self, listing: Json) -> None:
+    def note_listing(self, listing: Json) -> None:
         if models := list(objects_in(listing.get("data"))):
             self._is_router = any("status" in model for model in models)
+            self._ids = {alias: str(model.get("id")) for model in models for alias in self.aliases_of(model)}
+
+    def _own_route(self, model: object, route: str) -> str:
+        return route
 
     def _render(self, client: BackendClient, wire: Format, document: Json) -> Steps[Any]:
         chat = document
         if wire is not CHAT:
             chat = {"model": document.get("model"), "messages": (yield from turns_of(wire, document))}
-        return (yield from client.post("/apply-template", chat)).json.get("prompt")
+        return (yield from client.post(self._own_route(document.get("model"), "/apply-template"), chat)).json.get(
+            "prompt"
+        )
+
+
+def _status_of(listed: Json) -> Any:
+    return object_in(listed.get("status")).get("value")

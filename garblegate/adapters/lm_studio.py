@@ -15,6 +15,7 @@ class LmStudio(Runtime):
     serves_in_parallel = True
     default_completion_tokens = math.inf
     knows_max_completion_tokens = False
+    hides_overflow = True
 
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return bool((yield from _models(client)))

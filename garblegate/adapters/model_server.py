@@ -17,6 +17,8 @@ class ModelServer(Runtime):
     ignores = ("logit_bias",)
     serves_in_parallel = True
     default_completion_tokens = math.inf
+    uncounted_tokens = 128
+    listing_path = "/v3/models"
 
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return (yield from client.get("/v2")).get("name") == "OpenVINO Model Server"
@@ -25,10 +27,10 @@ class ModelServer(Runtime):
         return wire.paths[0].replace("/v1/", "/v3/")  # older releases have no other root
 
     def count(self, client: BackendClient, wire: Format, document: Json) -> Steps[float | None]:
-        """Of the text alone, without the chat template's few tokens. It tells no window, so one must be configured."""
+        """Of the text alone, without the chat template's tokens. It tells no window, so one must be configured."""
         prompt = (yield from turns_of(wire, document)) or document.get("prompt")
         text = yield from computed(lambda: joined(texts_in(prompt), "\n"), has_spans(document))
         return (yield from client.count_tokens("/v3/tokenize", {"model": document.get("model"), "text": text}))
 
     def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
-        return {model["id"]: {} for model in objects_in((yield from client.get("/v3/models")).get("data"))} or None
+        return {model["id"]: {} for model in objects_in((yield from client.get(self.listing_path)).get("data"))} or None

@@ -10,7 +10,8 @@ from garblegate.errors import Unfaithful
 from garblegate.steps import Steps, at_once, computed
 from garblegate.wire import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from garblegate.wire.base import Format
-from garblegate.wire.documents import Json, has_spans, object_in, objects_in
+from garblegate.wire.deltas import Frame
+from garblegate.wire.documents import Json, has_spans, items_in, object_in, objects_in
 from garblegate.wire.prompts import Prefill, ends_with
 from garblegate.wire.spans import LongString
 
@@ -63,6 +64,11 @@ class Runtime:
     """Counting a text does not push another out of its cache."""
     shifts = False
     """When the window is full it drops the start and goes on, where others stop."""
+    hides_overflow = False
+    """A prompt that does not fit can get HTTP 200, and then nothing."""
+    uncounted_tokens = 0
+    """What its chat template usually adds, where `count` leaves that out."""
+    listing_path = "/v1/models"
 
     @property
     def is_known(self) -> bool:
@@ -76,6 +82,16 @@ class Runtime:
     def key_of(self, model: str) -> str:
         """The same for all names of one model."""
         return model
+
+    def note_listing(self, listing: Json) -> None:
+        """For a runtime that tells in its list of models how it takes their names."""
+
+    def aliases_of(self, listed: Json) -> list[str]:
+        return [str(alias) for alias in items_in(listed.get("aliases"))]
+
+    def is_notice(self, frame: Frame) -> bool:
+        """Whether the runtime wrote this opening frame itself, though it looks like the model's text."""
+        return False
 
     def path_of(self, wire: Format) -> str:
         return wire.paths[0]

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from garblegate.adapters.client import BackendClient
 from garblegate.adapters.runtime import Runtime, Window
+from garblegate.backends.catalogue import Catalogue
 from garblegate.backends.health import Health
 from garblegate.backends.keys import KnownKeys
 from garblegate.forks import renew_after_fork
@@ -37,11 +38,12 @@ class Backend:
     windows: dict[str, tuple[float, Window]] = field(default_factory=dict)
     """By model, each with the time until which it holds."""
     health: dict[str, Health] = field(default_factory=dict)
+    catalogue: Catalogue = field(default_factory=Catalogue)
     keys: KnownKeys = field(default_factory=KnownKeys)
     streams: int = 0
     reachable: bool | None = None
     has_upkeep_running: bool = False
-    list_models_at: float = 0
+    find_loaded_at: float = 0
     """When to find out what it has loaded. That is done once."""
     recognise_at: float = 0
     """When to try again to recognise it, after it did not answer."""
@@ -62,9 +64,12 @@ class Backend:
             headers = [*JSON_HEADERS, ("Authorization", self.credentials)] if self.credentials else JSON_HEADERS
         return BackendClient(self.name, headers, self.note_reachable, on_tick)
 
-    def model_for(self, requested: Any) -> str:
-        name = requested if isinstance(requested, str) else ""
-        return self.models.get(name) or self.models.get(name.removesuffix(":latest")) or self.models.get("*") or name
+    def named_for(self, requested: str) -> str | None:
+        """Its own name for a model that the settings name for it."""
+        return self.models.get(requested) or self.models.get(requested.removesuffix(":latest"))
+
+    def model_for(self, requested: str) -> str:
+        return self.named_for(requested) or self.models.get("*") or requested
 
     def key_of(self, model: str) -> str:
         return (self.runtime or UNRECOGNISED).key_of(model)
@@ -77,6 +82,10 @@ class Backend:
 
     def is_busy(self) -> bool:
         return self.streams >= BUSY_STREAMS
+
+    def may_be_disturbed(self) -> bool:
+        """Whether a question of ours could end a client's stream."""
+        return bool(self.streams) and not (self.runtime or UNRECOGNISED).serves_in_parallel
 
     def count_out(self) -> int:
         return sum(health.out for health in self.health.values())

@@ -29,7 +29,12 @@ def run(file: str, prompt: str, finish: str, settings: DetectorSettings, as_json
         else:
             _show(text, cut)
         return False
-    print(json.dumps({"healthy": True}) if as_json else f"Healthy: no garbage in {len(text):,} characters.")
+    if as_json:
+        print(json.dumps({"healthy": True, "warnings": [flaw.as_json() for flaw in guard.warnings]}))
+        return True
+    print(f"Healthy: no garbage in {len(text):,} characters.")
+    for flaw in guard.warnings:
+        print(f"Warning at character {flaw.onset:,}: {flaw.code}. {flaw.message}")
     return True
 
 

@@ -5,7 +5,7 @@ check before a request, and `hooks.py` loads both. Each other file is one detect
 `learned/` has the trained networks.
 """
 
-from garblegate.detectors.api import Context, Detector, Finding, Job, Oddity, Text
+from garblegate.detectors.api import Context, Detector, Finding, Job, Oddity, Text, Weight
 from garblegate.detectors.hooks import DetectorFactory, Options, PreflightCheck, hookimpl
 from garblegate.detectors.preflight import Preflight
 
@@ -20,5 +20,6 @@ __all__ = [
     "Preflight",
     "PreflightCheck",
     "Text",
+    "Weight",
     "hookimpl",
 ]

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 ChannelKind = Literal["content", "reasoning", "tool"]
 Oddity = Literal["repetition", "nonsense", "transcript"]
+Weight = Literal["garbage", "defect", "blemish"]
 
 HOLD = 0.3  # a strength that holds the text back, and adds little to other findings
 
@@ -37,6 +38,7 @@ class Context:
     """How many of them the prompt leaves."""
     user_turn: str = ""
     """The last thing that the user said, which is a part of `prompt`."""
+    offers_tools: bool = False
 
 
 @dataclass(slots=True)
@@ -78,6 +80,8 @@ class Finding:
     """Set if a right answer can look like this. The text may then get time to end by itself."""
     unit: str = ""
     """What is repeated, in an exact loop."""
+    weight: Weight = "garbage"
+    """Only garbage is cut, or adds to suspicion. A proven defect gets one more try, and a blemish a warning."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +100,7 @@ class Detector(Protocol):
     @property
     def name(self) -> str: ...
 
-    def read(self, text: Text) -> Finding | Job | None: ...
+    def read(self, text: Text) -> Finding | list[Finding] | Job | None: ...
 
 
 class Scorer(Protocol):

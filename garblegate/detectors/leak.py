@@ -3,6 +3,7 @@
 import re
 
 from garblegate.detectors import Context, Finding, Text, hookimpl
+from garblegate.detectors.quotes import is_cited
 from garblegate.detectors.running_sum import RunningSum
 
 # Only tokens that no model is meant to print: others, such as <think> or <|box_start|>, are part of good answers.
@@ -36,18 +37,11 @@ class Leak:
     def _weigh(self, text: Text) -> float:
         recent, start = text.recent, len(text.recent) - len(text.block)
         leaks = [leak for leak in LEAK.finditer(recent, max(0, start - LONGEST_TOKEN)) if leak.end() > start]
-        return sum(self._weight_of(leak) for leak in leaks if not _is_cited(leak))
+        return sum(self._weight_of(leak) for leak in leaks if not is_cited(recent[: leak.start()]))
 
     def _weight_of(self, leak: re.Match[str]) -> float:
         weight = WEIGHTS[leak.lastgroup or ""]
         return QUOTED_WEIGHT * weight if leak[0] in self._prompt else weight
-
-
-def _is_cited(leak: re.Match[str]) -> bool:
-    before = leak.string[: leak.start()]
-    line = before.rpartition("\n")[2]
-    is_in_code = before.count("```") % 2 == 1 or line.count("`") % 2 == 1
-    return is_in_code or line.count('"') % 2 == 1 or line.endswith("'")
 
 
 @hookimpl

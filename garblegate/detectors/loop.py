@@ -16,6 +16,7 @@ RULE_MARKS = frozenset("-=_*#~.+/%^─━═▀▄█░▒▓▬·•—–…�
 NAN_MARKS = frozenset(".!?@")  # what NaN logits give: one of a vocabulary's first tokens, for ever
 # These have letters, but fill tables as numbers do.
 CELL = re.compile(r"""(?i)\b(?:null|none|nil|nan|true|false|n/a|0x\w\w|0\.0f)\b|</?\w+/?>|&\w+;|["']\w?["']|\\\w+""")
+TAG = re.compile(r"</?(\w+)/?>")
 
 OPENING = 16  # a loop that starts within so many characters has no sound text before it
 DOTS_OPENING = 4  # after a word, dots may lead to a page number
@@ -108,7 +109,7 @@ def _proof(unit: str, is_opening: bool, finish: str | None) -> float:
         return DIGIT_RUN
     if not any(map(str.isalnum, unit)):
         return DRAWING + DRAWING_COPIES * period
-    is_row = "\n" in unit or "]" in unit
+    is_row = "\n" in unit or "]" in unit or len(set(TAG.findall(2 * unit))) > 1
     return DATA + (DATA_ROWS if is_row else DATA_CELLS) * period
 
 

@@ -1,4 +1,4 @@
-"""Whether the answer is copying from the prompt. That is a fact about both texts, and depends on no wording."""
+"""Whether the answer is copying from the prompt, or citing something. Neither depends on any wording."""
 
 import zlib
 from functools import lru_cache
@@ -19,6 +19,13 @@ def ends_in_a_quote(text: Text, prompt: str) -> bool:
         return False
     just_before = text.recent[-SHORTEST_QUOTE - QUOTE_SLACK :][:SHORTEST_QUOTE]
     return is_quoted(text.recent[-SHORTEST_QUOTE:], prompt) or is_quoted(just_before, prompt)
+
+
+def is_cited(before: str) -> bool:
+    """Whether what follows this text is in code or between quotation marks."""
+    line = before.rpartition("\n")[2]
+    is_in_code = before.count("```") % 2 == 1 or line.count("`") % 2 == 1
+    return is_in_code or line.count('"') % 2 == 1 or line.endswith("'")
 
 
 @lru_cache(8)

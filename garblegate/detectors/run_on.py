@@ -13,17 +13,20 @@ DENSITY = 2.5  # Chinese and Japanese say as much in so many times fewer charact
 WORTH_NOTING = 0.25  # of the proof. A long sentence is shorter
 WORTH_A_LOOK = 80  # so that healthy text pays for two searches a block and no more
 
-SPACE = regex.compile(r"\s")
+SPACE = regex.compile(r"[^\S\n]")
 PUNCTUATION = regex.compile(r"[\p{P}\n\t|]")
 # Scripts such as Thai do without both, so they are in neither pattern.
 SPACED_SCRIPTS = (
     r"\p{Latin}\p{Cyrillic}\p{Greek}\p{Arabic}\p{Hebrew}\p{Devanagari}\p{Bengali}\p{Hangul}\p{Armenian}\p{Georgian}"
 )
-UNSPACED = regex.compile(rf"(?r)[{SPACED_SCRIPTS}\p{{M}}.,;:!?¿¡'’«»।،-]*+\Z")
+IN_A_SENTENCE = rf"[{SPACED_SCRIPTS}\p{{M}}\d.,;:!?¿¡'’«»।،-]"
+SHORTEST_PARAGRAPH = 100  # a list of words, or wrapped data, has shorter lines
+UNSPACED = regex.compile(rf"(?r)(?:{IN_A_SENTENCE}{{{SHORTEST_PARAGRAPH},}}+\n{{1,2}}+)*+{IN_A_SENTENCE}*+\Z")
 UNPUNCTUATED = regex.compile(rf"(?r)(?:[{SPACED_SCRIPTS}\p{{M}}]| (?! ))*+\Z")
 DENSE = regex.compile(r"(?r)[\p{Han}\p{Hiragana}\p{Katakana}ー]*+\Z")
 MOST_CAPITALS = 0.25  # German has under a tenth. Proteins and base64 have far more
 MOST_COMMAS = 0.05  # a list that is packed tight has more
+MOST_DIGITS = 0.05  # an identifier or a hash has more
 FEWEST_LETTERS = 12  # different ones. DNA has four, and hexadecimal six
 
 
@@ -54,7 +57,8 @@ def _find(pattern: regex.Pattern[str], proof: float, reason: str, text: Text) ->
     match = pattern.search(text.recent)
     run = match[0] if match else ""
     is_cased_as_prose = sum(map(str.isupper, run)) <= MOST_CAPITALS * len(run)
-    is_language = is_cased_as_prose and len(set(run)) >= FEWEST_LETTERS and run.count(",") <= MOST_COMMAS * len(run)
+    is_data = run.count(",") > MOST_COMMAS * len(run) or sum(map(str.isdigit, run)) > MOST_DIGITS * len(run)
+    is_language = is_cased_as_prose and len(set(run)) >= FEWEST_LETTERS and not is_data
     strength = len(run) / proof if is_language and len(run) >= WORTH_NOTING * proof else 0
     return Finding("run_on", reason, text.end - len(run), strength, oddity="nonsense")
 

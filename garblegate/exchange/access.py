@@ -1,10 +1,11 @@
-"""Who may be served by a fallback. We open no door that the home back end keeps shut."""
+"""Who may be served by a back end after the first. We open no door that the first keeps shut."""
 
 from garblegate.backends.backend import UNRECOGNISED
 from garblegate.backends.keys import REFUSALS, is_past_the_key_check, present_key
-from garblegate.errors import Unfaithful
+from garblegate.errors import Unfaithful, UpstreamUnavailable
 from garblegate.exchange.route import Caller, Route, Target
-from garblegate.steps import Steps
+from garblegate.steps import Steps, header
+from garblegate.wire import CHAT
 from garblegate.wire.receiving import WholeReply
 
 NEEDS_CLIENT_KEY = "has an api_key, which off loopback is used only for a client with one of client_keys"
@@ -12,22 +13,41 @@ KEY_NOT_CHECKED = "serves only keys that the first back end has accepted, and th
 
 
 def admit_to_fallback(route: Route, fallback: Target, path: str) -> Steps[WholeReply | None]:
-    """Returns the home back end's refusal of the client's key, if any. Raises `Unfaithful` to skip the fallback."""
+    """Returns the first back end's refusal of the client's key, if any. Raises `Unfaithful` to skip the fallback."""
     if route.caller is Caller.REMOTE and fallback.backend.credentials:
         raise Unfaithful(NEEDS_CLIENT_KEY)
-    home, headers = route.home.backend, route.home.headers
-    uses_own_key = bool(home.credentials) and not route.is_foreign_page
-    needs_no_key = route.caller is Caller.OWNER or home.in_process or uses_own_key
-    if needs_no_key or home.keys.is_fresh(headers, path):
+    refusal = yield from _check_key(route, fallback, path)
+    if route.is_foreign_page and not refusal:
+        yield from _check_page(fallback)
+    return refusal
+
+
+def _check_page(fallback: Target) -> Steps[None]:
+    """The browser asked the first back end whether this page may call it, and not this one."""
+    asking = [("Access-Control-Request-Method", "POST"), ("Access-Control-Request-Headers", "content-type")]
+    client, path = fallback.backend.client(fallback.headers), (fallback.backend.runtime or UNRECOGNISED).path_of(CHAT)
+    try:
+        reply = yield from client.call("OPTIONS", path, more_headers=asking)
+    except UpstreamUnavailable as failure:
+        raise Unfaithful(failure.message) from None
+    if reply.head.get("access-control-allow-origin") not in ("*", header(fallback.headers, "origin") or "*"):
+        raise Unfaithful("does not take requests from this web page")
+
+
+def _check_key(route: Route, fallback: Target, path: str) -> Steps[WholeReply | None]:
+    first, headers = route.first.backend, route.first.headers
+    uses_own_key = bool(first.credentials) and not route.is_foreign_page
+    needs_no_key = route.caller is Caller.OWNER or first.in_process or uses_own_key
+    if needs_no_key or first.keys.is_fresh(headers, path):
         return None
-    reply = yield from present_key(home.client(headers), home.runtime or UNRECOGNISED, path)
+    reply = yield from present_key(first.client(headers), first.runtime or UNRECOGNISED, path)
     if reply and reply.head.status in REFUSALS:
-        home.keys.note_refused(headers, path)
+        first.keys.note_refused(headers, path)
         return reply
-    if (reply and is_past_the_key_check(reply)) or home.keys.was_accepted(headers, path):
-        home.keys.note_accepted(headers, path)  # also so that not every request waits for a back end that is down
+    if (reply and is_past_the_key_check(reply)) or first.keys.was_accepted(headers, path):
+        first.keys.note_accepted(headers, path)  # also so that not every request waits for a back end that is down
         return None
-    # Before the home back end has ever answered, a client gets only what it could reach without us.
-    if home.keys.is_open is not None or route.caller is Caller.REMOTE or fallback.backend.credentials:
+    # Before the first back end has ever answered, a client gets only what it could reach without us.
+    if first.keys.is_open is not None or route.caller is Caller.REMOTE or fallback.backend.credentials:
         raise Unfaithful(KEY_NOT_CHECKED)
     return None

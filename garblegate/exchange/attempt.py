@@ -8,16 +8,31 @@ from garblegate.adapters.client import body_of
 from garblegate.errors import (
     ContextLengthExceeded,
     CoverageDegraded,
+    DefectiveOutput,
+    Flaw,
     GarbledOutput,
     GarblegateError,
     Unfaithful,
     UpstreamUnavailable,
 )
-from garblegate.exchange.results import Answered, AttemptResult, Cut, ErrorReply, Failed, Overflowed, Refused, Skipped
+from garblegate.exchange.defects import frames_before, is_worth_a_retry
+from garblegate.exchange.overflow import find_hidden_overflow
+from garblegate.exchange.results import (
+    Answered,
+    AttemptResult,
+    Cut,
+    Defective,
+    ErrorReply,
+    Failed,
+    Overflowed,
+    Refused,
+    Skipped,
+)
 from garblegate.exchange.route import Route
 from garblegate.exchange.silence import SILENCE, SilenceWatch
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.exchange.writer import Writer
+from garblegate.judge.flaws import Flaws
 from garblegate.judge.reply import ReplyJudge
 from garblegate.judge.thoughts import is_unfinished_thought
 from garblegate.steps import Body, Do, Head, OnTick, Send, Steps, computed, ignore_ticks
@@ -39,6 +54,7 @@ class Attempt:
         """As the reply names it."""
         self.judge: ReplyJudge | None = None
         """None until the request has been sent."""
+        self.flaws = Flaws()
         self.lost_connection = False
         self.first_token_at = 0.0
         self.first_release_at = 0.0
@@ -50,7 +66,10 @@ class Attempt:
         self._silence: SilenceWatch | None = None
         self._splitter = Splitter(WHOLE)
         self._unread: list[bytes] = []
+        self._unwritten: list[Frame] = []
+        """Frames that the judge has released, and that will leave together."""
         self._is_whole_reply = True
+        self._has_begun = False
         self._has_ended = False
         self._held_since = 0.0
         self._shown_before = 0, 0
@@ -69,11 +88,22 @@ class Attempt:
 
     def run(self, preparation: Steps[None]) -> Steps[AttemptResult]:
         """The connection to the back end is left open, for the planner to close or to read to its end."""
+        result = yield from self._run(preparation)
+        came_to_nothing = isinstance(result, Failed | Cut) and self._has_begun and not self.pieces
+        if came_to_nothing and self._writer.holds_back:
+            reported = result.error.overflow if isinstance(result, Failed) else None
+            if overflow := reported or (yield from find_hidden_overflow(self.sending)):
+                return Overflowed(overflow)
+        return result
+
+    def _run(self, preparation: Steps[None]) -> Steps[AttemptResult]:
         try:
             yield from self._prepare(preparation)
             return (yield from self._send_and_read())
         except GarbledOutput as verdict:
             return self._cut(verdict)
+        except DefectiveOutput as error:
+            return (yield from self._give_up_for(error.defect))
         except UpstreamUnavailable as error:
             return Failed(_without_frames(error))
         except Unfaithful as error:
@@ -123,8 +153,10 @@ class Attempt:
             # The detectors are set up while the back end reads the prompt.
             in_thought = is_unfinished_thought(self._writer.shown.content or "")
             plugins = self._route.policy.plugins
+            if sending.rejects_defects:
+                self.flaws = Flaws(self._is_worth_a_retry)
             judge = self.judge = ReplyJudge(
-                request, sending.format, sending.context, plugins, sending.on_appeal, in_thought
+                request, sending.format, sending.context, plugins, sending.on_appeal, in_thought, self.flaws
             )
             if self._writer.holds_back:
                 self._silence = SilenceWatch(request, sending, judge, self._route.policy)
@@ -153,7 +185,7 @@ class Attempt:
             target.backend.note_reachable(False)
             raise
         target.backend.note_reachable(True)
-        if target.is_home and self._route.fallbacks:
+        if target.is_first and len(self._route.targets) > 1:
             target.backend.keys.note_status(target.headers, self.sending.path, head.status)
         return head
 
@@ -167,6 +199,7 @@ class Attempt:
 
     def _begin(self, head: Head) -> Steps[None]:
         """A back end may stream though it was not asked to, or the reverse."""
+        self._has_begun = True
         content_type, sending = head.get("content-type"), self.sending
         sending.streams |= content_type.startswith(SSE.content_type)
         if sending.streams and not content_type.startswith(JSON_TYPE):
@@ -177,7 +210,8 @@ class Attempt:
         try:
             while not judge.is_whole:
                 if self._has_ended:
-                    raise UpstreamUnavailable("ended its stream before the final event")
+                    yield from self._end_without_final_event(judge)
+                    return
                 self._unread = yield from self._receive_frames()
                 if not self._is_whole_reply:
                     yield from self._read_frames(judge)
@@ -186,6 +220,16 @@ class Attempt:
         except UpstreamUnavailable:
             yield from judge.read_break()
             raise
+
+    def _end_without_final_event(self, judge: ReplyJudge) -> Steps[None]:
+        """Some servers end a whole answer with its finish reason, and send no `[DONE]`."""
+        if not (judge.has_finished and self.sending.format.ends_with_done):
+            raise UpstreamUnavailable("ended its stream before the final event")
+        ending = Frame(b"")
+        ending.is_final = True
+        released = yield from judge.read(ending)
+        self._note_release()
+        yield from self._writer.release(released, is_last=True)
 
     def _receive_frames(self) -> Steps[list[bytes]]:
         try:
@@ -203,10 +247,13 @@ class Attempt:
     def _read_frames(self, judge: ReplyJudge) -> Steps[None]:
         """What one read makes safe leaves in one write, unless it must be rewritten, which can fail."""
         writer, decode, frames = self._writer, self.sending.format.decode, iter(self._unread)
-        safe: list[Frame] = []
+        safe = self._unwritten = []
         try:
             for raw in frames:
                 frame = decode(raw)
+                if not judge.pieces and self.sending.runtime.is_notice(frame):
+                    frame = Frame(raw)
+                    frame.is_progress = True
                 if not (self.model and self._held_since):
                     self._note_arrival(frame)
                 writer.note_received(frame)
@@ -221,11 +268,13 @@ class Attempt:
         except GarblegateError:
             if safe:  # as it would have, had the network split the read
                 yield from writer.release(safe, is_last=False)
+                self._unwritten = []
             raise
         finally:
             self._unread = list(frames)
         if safe:
             yield from writer.release(safe, judge.is_whole)
+            self._unwritten = []
 
     def _read_whole(self, head: Head, judge: ReplyJudge) -> Steps[None]:
         frame = yield from self._decode(self._unread.pop())
@@ -262,7 +311,24 @@ class Attempt:
     def _watch_the_time(self, now: float) -> Steps[None]:
         if self._silence:
             yield from self._silence.tick(now)
+        if self._request.stream and self.judge and (overdue := self.judge.note_time(now)):
+            self._note_release()
+            yield from self._writer.release(overdue, is_last=False)
         yield from self._writer.tick(now)
+
+    def _is_worth_a_retry(self, defect: Flaw) -> bool:
+        can_continue = self._route.can_continue(self._request)
+        return is_worth_a_retry(self._writer.shown, self._frames_before(defect), can_continue)
+
+    def _give_up_for(self, defect: Flaw) -> Steps[Defective]:
+        """A client that has the start of a preamble is given the rest, since the next attempt may not continue it."""
+        if self._writer.shown.has_answer and (rest := self._frames_before(defect)):
+            yield from self._writer.release(rest, is_last=False)
+        return Defective(defect)
+
+    def _frames_before(self, defect: Flaw) -> list[Frame] | None:
+        unshown = self._unwritten + (self.judge.held_frames() if self.judge else [])
+        return frames_before(defect, unshown, self._writer.shown.characters - self._shown_before[0])
 
     def _cut(self, verdict: GarbledOutput) -> Cut:
         """The judge counts characters from the start of this attempt, and the client from the start of its answer."""

@@ -42,7 +42,7 @@ def _continue_answer(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
     try:
         yield from _prefill(Prefill(content, reasoning), sending)
     except Unfaithful:
-        if not (sending.follows_cut_call and len(content) <= LONGEST_PREAMBLE):
+        if not (sending.follows_bad_call and len(content) <= LONGEST_PREAMBLE):
             raise
         return
     sending.continues = content

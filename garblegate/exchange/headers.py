@@ -44,7 +44,7 @@ def with_credentials(headers: Headers, backend: Backend, is_foreign: bool) -> He
     return [*end_to_end(headers, KEY_HEADERS), ("Authorization", backend.credentials)]
 
 
-def for_home(headers: Headers, backend: Backend, is_foreign: bool) -> Headers:
+def for_first(headers: Headers, backend: Backend, is_foreign: bool) -> Headers:
     kept = end_to_end(headers, NOT_WHILE_GUARDING)
     return with_credentials(kept + _describe_body(headers, is_foreign), backend, is_foreign)
 
@@ -67,13 +67,23 @@ def for_client(headers: Headers, content_type: str = "") -> Headers:
     return [*end_to_end(headers, {*OF_THE_BODY, "content-type"}), ("Content-Type", content_type)]
 
 
-def describe_answer(request_id: str, backend: str, model: str, attempts: int, truncated: str) -> Headers:
+def describe_answer(
+    request_id: str,
+    backend: str,
+    model: str,
+    substitute_for: str,
+    attempts: int,
+    truncated: str,
+    warnings: Sequence[str],
+) -> Headers:
     described = [
         ("x-garblegate-request-id", request_id),
         ("x-garblegate-backend", _escaped(backend)),
         ("x-garblegate-model", _escaped(model[:LONGEST_NAME])),
+        ("x-garblegate-substitute-for", _escaped(substitute_for[:LONGEST_NAME])),
         ("x-garblegate-attempts", str(attempts)),
         ("x-garblegate-truncated", truncated),
+        ("x-garblegate-warnings", ", ".join(map(_escaped, warnings))),
     ]
     return [(name, value) for name, value in described if value]
 

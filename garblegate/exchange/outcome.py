@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from garblegate.errors import GarbledOutput
+from garblegate.errors import Flaw, GarbledOutput
 
 Result = Literal["served", "rescued", "cut", "refused", "failed", "abandoned"]
 RESULTS: tuple[Result, ...] = get_args(Result)
@@ -17,9 +17,11 @@ def new_request_id() -> str:
 @dataclass(frozen=True, slots=True)
 class AttemptRecord:
     backend: str
-    outcome: Literal["served", "cut", "failed", "refused", "overflow", "skipped", "abandoned"]
+    outcome: Literal["served", "cut", "defective", "failed", "refused", "overflow", "skipped", "abandoned"]
     reason: str = ""
     verdict: GarbledOutput | None = None
+    defect: Flaw | None = None
+    """The one for which it was given up."""
 
     @property
     def is_cut_call(self) -> bool:
@@ -46,8 +48,12 @@ class Outcome:
     format: str = ""
     model: str = ""
     """The one that answered last."""
+    substitute_for: str = ""
+    """The model that the client asked for, if another answered in its place."""
     verdict: GarbledOutput | None = None
     """The last garbage that was found. When only observing, it was not acted on."""
+    warnings: list[Flaw] = field(default_factory=list)
+    """The defects and blemishes of the answer that was served."""
     attempts: list[AttemptRecord] = field(default_factory=list)
     healings: list[HealingRecord] = field(default_factory=list)
     prompt_tokens: int | None = None
@@ -67,7 +73,12 @@ class Outcome:
 
     @classmethod
     def of_text(
-        cls, ending: BaseException | None, degraded: bool, prompt_tokens: int | None, completion_tokens: int
+        cls,
+        ending: BaseException | None,
+        degraded: bool,
+        warnings: list[Flaw],
+        prompt_tokens: int | None,
+        completion_tokens: int,
     ) -> "Outcome":
         """For a text that was guarded with no back end to plan for. `ending` is what it raised, if anything."""
         result: Literal["served", "cut", "failed", "abandoned"]
@@ -82,6 +93,7 @@ class Outcome:
             result=result,
             format="text",
             verdict=verdict,
+            warnings=[] if verdict else warnings,
             attempts=[AttemptRecord("local", result, reason, verdict)],
             prompt_tokens=prompt_tokens,
             completion_tokens=completion_tokens,
@@ -93,4 +105,5 @@ class Outcome:
         attempts = [{"backend": one.backend, "outcome": one.outcome, "reason": one.reason} for one in self.attempts]
         plain = {about.name: getattr(self, about.name) for about in fields(self)}
         healings = [asdict(healing) for healing in self.healings]
-        return plain | {"attempts": attempts, "healings": healings, "verdict": self.verdict and self.verdict.as_json()}
+        warnings, verdict = [flaw.as_json() for flaw in self.warnings], self.verdict and self.verdict.as_json()
+        return plain | {"attempts": attempts, "healings": healings, "warnings": warnings, "verdict": verdict}

@@ -1,13 +1,14 @@
 """Decides, for one request, which attempt comes next and how it all ends. It alone makes the outcome.
 
-each back end in turn     until one answers. A loop that follows shown text is mended where it is, first
+each back end in turn     until one answers. A defect gets one more try on the same one. A loop
+                           that follows shown text is mended where it is, first
 the first that was cut    is asked a question with a known answer, in the client's own conversation
   if it is sound          the odd text gets an appeal, and if that fails a loop is healed
   if it is not            it is repaired, and tried again
 otherwise                 the client gets the error that names the cause
 """
 
-from garblegate.errors import GarblegateError, InvalidRequest, Unfaithful, UpstreamUnavailable
+from garblegate.errors import GarbledOutput, GarblegateError, InvalidRequest, Unfaithful, UpstreamUnavailable
 from garblegate.exchange.access import admit_to_fallback
 from garblegate.exchange.appeal import Soundness, check_soundness
 from garblegate.exchange.attempt import Attempt
@@ -16,7 +17,7 @@ from garblegate.exchange.healing import Healing, can_heal, is_unanswered_thought
 from garblegate.exchange.outcome import Outcome, new_request_id
 from garblegate.exchange.preparation import prepare
 from garblegate.exchange.record import Tried, outcome_of, was_refused
-from garblegate.exchange.results import Answered, Cut, ErrorReply, Failed, Overflowed, Refused, Skipped
+from garblegate.exchange.results import Answered, Cut, Defective, ErrorReply, Failed, Overflowed, Refused, Skipped
 from garblegate.exchange.route import Route, Target
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.exchange.writer import RelayWriter, StreamWriter, WholeWriter, Writer
@@ -27,9 +28,11 @@ from garblegate.wire.request import Request
 class Planner:
     """`run` is the whole request, as steps. `outcome` tells what became of it, even if they were left unfinished."""
 
-    def __init__(self, request: Request, route: Route) -> None:
+    def __init__(self, request: Request, route: Route, garbage_status: int = GarbledOutput.status) -> None:
         self.error: GarblegateError | None = None
         """What the client was sent in place of an answer, if that was garblegate's own error."""
+        self.has_failed_in_stream = False
+        self._garbage_status = garbage_status
         self._id = new_request_id()
         self._request = request
         self._route = route
@@ -50,8 +53,9 @@ class Planner:
         return self._guard() if self._route.mode == "guard" else self._observe()
 
     def outcome(self) -> Outcome:
-        mode, wire = self._route.mode, self._request.format
-        return outcome_of(self._id, mode, wire.name, self._tried, self._writer, self._has_given_up)
+        return outcome_of(
+            self._id, self._route, self._request.format.name, self._tried, self._writer, self._has_given_up
+        )
 
     def note_refusal(self, error: Exception) -> None:
         """For a model in this process, whose refusal is an exception that ends the steps."""
@@ -103,7 +107,7 @@ class Planner:
         while self._may_go_on():
             # The writer can take back only the frames of the last attempt that it saw.
             is_latest = not any(later.attempt.judge for later in self._tried[self._tried.index(tried) + 1 :])
-            healing = next_healing(cut, earlier, may_keep=is_latest and self._is_continuable())
+            healing = next_healing(cut, earlier, may_keep=is_latest and self._route.can_continue(self._request))
             if healing is None:
                 return
             earlier.append(healing)
@@ -119,7 +123,7 @@ class Planner:
 
     def _repair_and_retry(self, cut: Tried) -> Steps[None]:
         """The one back end that answered was cut. With no other to turn to, the client waits for its repair."""
-        target, sending, checks = cut.target, cut.attempt.sending, self._policy.checks
+        target, sending, checks = cut.target, cut.attempt.sending, self._policy.checks_for(cut.target.model)
         soundness = self._soundness.get(target.backend.name, Soundness.UNKNOWN)
         has_been_healed = any(tried.attempt.sending.healing for tried in self._tried)
         if has_been_healed or not self._may_try_again():
@@ -153,6 +157,9 @@ class Planner:
         return soundness
 
     def _observe(self) -> Steps[None]:
+        if not (yield from self._is_admitted(self._route.home)):
+            yield from self._give_up()
+            return
         tried = self._begin(self._route.home)
         tried.result = yield from tried.attempt.run(at_once(None))
         if self._writer.has_started:
@@ -170,16 +177,12 @@ class Planner:
         if self._writer.has_answered or any(tried.is_refused for tried in self._tried):
             return False
         shown = self._writer.shown
-        return not shown.has_answer or (self._is_continuable() and shown.content is not None)
+        return not shown.has_answer or (self._route.can_continue(self._request) and shown.content is not None)
 
     def _may_try_again(self) -> bool:
         """With the same sampling. That would only add to garbage that the client has seen."""
         has_shown_garbage = any(isinstance(one.result, Cut) and one.result.garbage_got_out for one in self._tried)
         return self._may_go_on() and not has_shown_garbage
-
-    def _is_continuable(self) -> bool:
-        """A grammar would start over."""
-        return self._policy.continuation and self._request.choices == 1 and not self._request.context.structured
 
     def _cuts(self) -> list[Tried]:
         return [tried for tried in self._tried if isinstance(tried.result, Cut)]
@@ -195,13 +198,19 @@ class Planner:
         earlier_healings: list[Healing] | None = None,
     ) -> Steps[None]:
         is_mending = on_appeal or healing is not None
-        if not (is_mending or self._may_try_again()) or not (target.is_home or (yield from self._is_admitted(target))):
+        if not (is_mending or self._may_try_again()) or not (yield from self._is_admitted(target)):
             return
         tried = self._begin(target)
         sending = tried.attempt.sending
         sending.afresh, sending.on_appeal, sending.healing = afresh, on_appeal, healing
         sending.thinking_off = any(one.action == "thinking_off" for one in earlier_healings or ())
-        sending.follows_cut_call = any(cut.record(self._writer).is_cut_call for cut in self._cuts()[-1:])
+        sending.may_limit_to_room = not any(
+            one.may_have_overflowed_by_our_limit for one in self._tried if one.target is target
+        )
+        sending.follows_defect = any(isinstance(one.result, Defective) for one in self._tried)
+        sending.rejects_defects = not (is_mending or sending.follows_defect)
+        follows_cut_call = any(cut.record(self._writer).is_cut_call for cut in self._cuts()[-1:])
+        sending.follows_bad_call = follows_cut_call or sending.follows_defect
         tried.result = result = yield from tried.attempt.run(prepare(sending, self._request, self._route, self._writer))
         match result:
             case Answered():
@@ -216,15 +225,19 @@ class Planner:
             case Refused():
                 tried.is_refused = True
         yield Do.CLOSE
+        if isinstance(result, Defective) or (tried.may_have_overflowed_by_our_limit and not is_mending):
+            yield from self._try(target)
 
-    def _is_admitted(self, fallback: Target) -> Steps[bool]:
+    def _is_admitted(self, target: Target) -> Steps[bool]:
+        if target.is_first:
+            return True
         try:
-            refusal = yield from admit_to_fallback(self._route, fallback, self._request.path)
+            refusal = yield from admit_to_fallback(self._route, target, self._request.path)
         except Unfaithful as error:
-            self._begin(fallback).result = Skipped(error.message)
+            self._begin(target).result = Skipped(error.message)
             return False
         if refusal:
-            tried = self._begin(self._route.home)
+            tried = self._begin(self._route.first)
             tried.result, tried.is_refused = ErrorReply(refusal), True
         return refusal is None
 
@@ -241,11 +254,12 @@ class Planner:
         results = [tried.result for tried in self._tried]
         cuts = [result for result in results if isinstance(result, Cut)]
         refusals = [result.error for result in results if isinstance(result, Refused | Overflowed)]
-        home_results = [tried.result for tried in self._tried if tried.target.is_home]
+        home_results = [tried.result for tried in self._tried if tried.target.is_home or tried.is_refused]
         home_replies = [result.reply for result in home_results if isinstance(result, ErrorReply)]
         if cuts:
             if not self._request.stream:
                 cuts[-1].verdict.good_text = (self._writer.shown.content or "") + text_before_onset(cuts[-1])
+            cuts[-1].verdict.status = self._garbage_status
             yield from self._fail(cuts[-1].verdict)
         elif refusals and was_refused([tried.record(self._writer) for tried in self._tried]):
             yield from self._fail(refusals[-1])
@@ -258,7 +272,7 @@ class Planner:
     def _fail(self, error: GarblegateError) -> Steps[None]:
         records = [tried.record(self._writer) for tried in self._tried]
         error.details["attempts"] = [{"backend": record.backend, "outcome": record.outcome} for record in records]
-        self.error = error
+        self.error, self.has_failed_in_stream = error, self._writer.has_started
         return self._writer.fail(error)
 
     def _explain(self, tried: Tried) -> str:
@@ -269,4 +283,8 @@ class Planner:
     def _own_headers(self) -> Headers:
         latest = self._tried[-1]
         model, truncated = latest.attempt.model or latest.target.model, latest.attempt.sending.truncated
-        return describe_answer(self._id, latest.target.backend.name, model, len(self._tried), truncated)
+        warnings = [flaw.code for flaw in latest.attempt.flaws.found]
+        substitute_for = self._route.requested_model if latest.target.is_substitute else ""
+        return describe_answer(
+            self._id, latest.target.backend.name, model, substitute_for, len(self._tried), truncated, warnings
+        )

@@ -1,15 +1,30 @@
 """The rules by which a request is guarded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 from garblegate.adapters.runtime import Repair
+from garblegate.backends.catalogue import plain_name
 from garblegate.backends.repair import HealthChecks
 from garblegate.detectors.hooks import Plugins
 
 Mode = Literal["guard", "observe", "off"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRules:
+    """What the settings say of one model. None leaves the general setting as it is."""
+
+    context_window: int | None = None
+    trained_window: int | None = None
+    sensitivity: float | None = None
+    policy: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Policy`."""
+
+
+NO_RULES = ModelRules()
 
 
 @dataclass(frozen=True)
@@ -32,7 +47,18 @@ class Policy:
     """Seconds of silence allowed between tokens."""
     keep_alive: float = 20
     """Seconds after which a waiting stream is started anyway, and then kept alive."""
+    models: Mapping[str, ModelRules] = field(default_factory=dict)
+    """By plain name."""
 
-    @property
-    def checks(self) -> HealthChecks | None:
-        return HealthChecks(self.plugins, self.repairs) if self.health_checks else None
+    def rules_for(self, model: str) -> ModelRules:
+        return self.models.get(plain_name(model), NO_RULES) if self.models else NO_RULES
+
+    def for_model(self, model: str) -> "Policy":
+        if (rules := self.rules_for(model)) is NO_RULES:
+            return self
+        plugins = replace(self.plugins, sensitivity=rules.sensitivity or self.plugins.sensitivity)
+        return replace(self, plugins=plugins, **rules.policy)
+
+    def checks_for(self, model: str) -> HealthChecks | None:
+        policy = self.for_model(model)
+        return HealthChecks(policy.plugins, policy.repairs) if policy.health_checks and policy.mode == "guard" else None

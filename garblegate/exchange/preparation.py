@@ -9,13 +9,14 @@ from garblegate.backends.recognition import recognise
 from garblegate.errors import Unfaithful
 from garblegate.exchange.continuation import continue_from
 from garblegate.exchange.healing import SEEDS, sampling_for
+from garblegate.exchange.policy import NO_RULES, ModelRules
 from garblegate.exchange.preflight import run_preflights
-from garblegate.exchange.route import Route
+from garblegate.exchange.route import Route, Target
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.exchange.window import check_window
 from garblegate.exchange.writer import Writer
 from garblegate.judge.thoughts import THOUGHT_CLOSING, is_unfinished_thought
-from garblegate.steps import Steps, computed, header
+from garblegate.steps import Steps, computed
 from garblegate.wire import CHAT, OLLAMA_CHAT
 from garblegate.wire.base import MALFORMED
 from garblegate.wire.deltas import Frame
@@ -32,10 +33,12 @@ def prepare(sending: UpstreamRequest, request: Request, route: Route, writer: Wr
     speaks_format = target.backend.runtime is None or sending.format in sending.runtime.formats
     if not speaks_format and sending.format is OLLAMA_CHAT:
         yield from _translate(sending)
-    elif not speaks_format and not target.is_home:
+    elif not speaks_format and not (target.is_home and target.is_first):
         raise Unfaithful(f"does not speak {sending.format.name}")
     if not target.is_home:
-        yield from _fit_to_fallback(sending, route)
+        _fit_to_fallback(sending, route)
+    if not (target.is_home and target.is_first):
+        sending.path = sending.runtime.path_of(sending.format)
     _settle_limit(sending, route.home.backend.runtime)
     sending.first_format, sending.first_path, sending.first_document = sending.format, sending.path, sending.document
     # Streaming stops garbage as early for a client that does not stream.
@@ -47,7 +50,7 @@ def prepare(sending: UpstreamRequest, request: Request, route: Route, writer: Wr
     if route.policy.plugins.preflights:
         yield from run_preflights(route.policy.plugins.preflights, sending)
     if route.policy.checks_window:
-        yield from check_window(sending, request.body, shown)
+        yield from check_window(sending, request.body, shown, _rules_for(sending.target, route))
     _apply_repairs(sending)
     _apply_healing(sending, request)
     if sending.format is not request.format or ((can_assemble or shown.tokens) and not sending.streams):
@@ -55,6 +58,12 @@ def prepare(sending: UpstreamRequest, request: Request, route: Route, writer: Wr
     if shown is not writer.shown:  # only now is it certain that the answer can go on from there
         yield from writer.keep(kept, closing)
         writer.shown.take_counts_of(shown)
+
+
+def _rules_for(target: Target, route: Route) -> ModelRules:
+    """A window belongs to the model that answers, which a client may know by another name."""
+    rules = route.policy.rules_for(target.model)
+    return route.policy.rules_for(route.requested_model) if rules is NO_RULES and not target.is_substitute else rules
 
 
 def _additions(sending: UpstreamRequest, writer: Writer) -> tuple[Sequence[Frame], str]:
@@ -75,18 +84,12 @@ def _translate(sending: UpstreamRequest) -> Steps[None]:
     sending.format, sending.path = CHAT, sending.runtime.path_of(CHAT)
 
 
-def _fit_to_fallback(sending: UpstreamRequest, route: Route) -> Steps[None]:
-    """The client chose its path and its fields for another back end."""
+def _fit_to_fallback(sending: UpstreamRequest, route: Route) -> None:
+    """The client chose its fields for another back end."""
     if not sending.format.is_portable(sending.document):
         raise Unfaithful("does not hold the earlier response that the request refers to")
     if type(sending.runtime) is not type(route.home.backend.runtime):
         sending.document = sending.runtime.adapt(sending.format, sending.document)
-    sending.path = sending.runtime.path_of(sending.format)
-    if route.is_foreign_page:  # the browser asked the home back end whether this page may call it, and not this one
-        asking = [("Access-Control-Request-Method", "POST"), ("Access-Control-Request-Headers", "content-type")]
-        reply = yield from sending.client.call("OPTIONS", sending.path, more_headers=asking)
-        if reply.head.get("access-control-allow-origin") not in ("*", header(sending.target.headers, "origin") or "*"):
-            raise Unfaithful("does not take requests from this web page")
 
 
 def _settle_limit(sending: UpstreamRequest, home: Runtime | None) -> None:
@@ -115,5 +118,5 @@ def _apply_repairs(sending: UpstreamRequest) -> None:
         sending.document = runtime.with_repair(wire, sending.document, health.remedy)
     if sending.afresh:
         sending.document = runtime.with_repair(wire, sending.document, "cache")
-        if wire.has_seed:
-            sending.document = wire.with_sampling(sending.document, {"seed": secrets.randbelow(SEEDS)})
+    if wire.has_seed and (sending.afresh or (sending.follows_defect and "seed" in wire.sampling(sending.document))):
+        sending.document = wire.with_sampling(sending.document, {"seed": secrets.randbelow(SEEDS)})

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from garblegate.errors import Flaw
 from garblegate.exchange.attempt import Attempt
 from garblegate.exchange.outcome import AttemptRecord, HealingRecord, Outcome, Result
-from garblegate.exchange.results import AttemptResult, Cut, ErrorReply, Failed, Overflowed, Refused, Skipped
-from garblegate.exchange.route import Target
+from garblegate.exchange.results import AttemptResult, Cut, Defective, ErrorReply, Failed, Overflowed, Refused, Skipped
+from garblegate.exchange.route import Route, Target
 from garblegate.exchange.writer import StreamWriter, Writer
 
 HEALING_WORDS = {
@@ -30,6 +31,11 @@ class Tried:
         return self.attempt.sending.target
 
     @property
+    def may_have_overflowed_by_our_limit(self) -> bool:
+        """Some runtimes refuse a limit that does not fit, and their template may be longer than we allowed for."""
+        return isinstance(self.result, Overflowed) and self.attempt.sending.is_limited_to_room
+
+    @property
     def healing(self) -> HealingRecord | None:
         sending = self.attempt.sending
         if not (sending.healing and self.attempt.judge):
@@ -42,6 +48,8 @@ class Tried:
         match self.result:
             case Cut() if verdict and is_guarding:
                 return AttemptRecord(backend, "cut", verdict.code, verdict)
+            case Defective(defect):
+                return AttemptRecord(backend, "defective", defect.code, defect=defect)
             case Failed(error):
                 return AttemptRecord(backend, "failed", error.message)
             case _ if self.attempt.lost_connection and not is_guarding:
@@ -70,7 +78,7 @@ def was_refused(records: Sequence[AttemptRecord]) -> bool:
 
 
 def outcome_of(
-    request_id: str, mode: str, format_name: str, tried: Sequence[Tried], writer: Writer, has_given_up: bool
+    request_id: str, route: Route, format_name: str, tried: Sequence[Tried], writer: Writer, has_given_up: bool
 ) -> Outcome:
     records, attempts = [one.record(writer) for one in tried], [one.attempt for one in tried]
     sent = [attempt for attempt in attempts if attempt.judge]
@@ -81,10 +89,12 @@ def outcome_of(
     return Outcome(
         id=request_id,
         result=_result_of(records, writer, has_given_up),
-        mode=mode,
+        mode=route.mode,
         format=format_name,
         model=(sent[-1].model or sent[-1].sending.target.model) if sent else "",
+        substitute_for=route.requested_model if sent and sent[-1].sending.target.is_substitute else "",
         verdict=verdicts[-1] if verdicts else None,
+        warnings=[] if has_given_up else _warnings_of(sent),
         attempts=records,
         healings=[healing for one in tried if (healing := one.healing)],
         prompt_tokens=writer.shown.prompt_tokens,
@@ -106,6 +116,16 @@ def _result_of(records: Sequence[AttemptRecord], writer: Writer, has_given_up: b
     if not writer.has_answered:
         return "abandoned"
     return "served" if len(records) == 1 else "rescued"
+
+
+def _warnings_of(sent: Sequence[Attempt]) -> list[Flaw]:
+    """Of the last attempt, and of those whose text it went on from."""
+    warnings: dict[str, Flaw] = {}
+    for attempt in reversed(sent):
+        warnings |= {flaw.code: flaw for flaw in attempt.flaws.found}
+        if not attempt.sending.is_prefilled:
+            break
+    return list(warnings.values())
 
 
 def _count_wasted(sent: Sequence[Attempt], writer: Writer) -> int:

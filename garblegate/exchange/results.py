@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from garblegate.errors import ContextLengthExceeded, GarbledOutput, GarblegateError, UpstreamUnavailable
+from garblegate.errors import ContextLengthExceeded, Flaw, GarbledOutput, GarblegateError, UpstreamUnavailable
 from garblegate.wire.deltas import Frame
 from garblegate.wire.receiving import WholeReply
 
@@ -27,6 +27,13 @@ class Cut:
     @property
     def garbage_shown(self) -> int:
         return max(-self.unshown_before_onset, 0) if self.garbage_got_out else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Defective:
+    """It was given up for another try, before the client had seen the defect."""
+
+    defect: Flaw
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +67,4 @@ class Refused:
     error: GarblegateError
 
 
-AttemptResult = Answered | Cut | Failed | ErrorReply | Overflowed | Skipped | Refused
+AttemptResult = Answered | Cut | Defective | Failed | ErrorReply | Overflowed | Skipped | Refused

@@ -41,7 +41,7 @@ class SilenceWatch:
         """Only text is a sign of life: a stuck runtime can still send comments and empty frames."""
         if self._pieces != self._judge.pieces:
             self._pieces, self._heard_at = self._judge.pieces, now
-        is_expected = not self._pieces or self._request.offers_tools
+        is_expected = not self._pieces or self._request.context.offers_tools
         limit = self._policy.patience if is_expected else self._policy.stall
         if self._sending.streams and now - self._heard_at > limit:  # a whole reply takes as long as it takes
             raise UpstreamUnavailable(f"stalled for {limit:g} seconds")

@@ -39,7 +39,14 @@ class UpstreamRequest:
     on_appeal: bool = False
     healing: Healing | None = None
     thinking_off: bool = False
-    follows_cut_call: bool = False
+    follows_bad_call: bool = False
+    rejects_defects: bool = False
+    follows_defect: bool = False
+    may_limit_to_room: bool = True
+    is_limited_to_room: bool = False
+    """The limit is ours, and is what the prompt leaves of the window."""
+    doubtful_window: int | None = None
+    """A window that the prompt may not fit, where the runtime cannot count."""
     changed: Json = field(default_factory=dict)
     """The settings that healing changed."""
     question_tokens: int = 0
@@ -64,7 +71,7 @@ class UpstreamRequest:
             target,
             client,
             request.format,
-            request.path,
+            request.path if target.is_first else request.path.partition("?")[0],  # a query may hold a key
             document,
             context,
             context.token_budget,

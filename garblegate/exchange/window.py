@@ -7,6 +7,7 @@ from garblegate.adapters.runtime import Window
 from garblegate.backends.windows import forget_window, learn_window
 from garblegate.errors import ContextLengthExceeded, TimedOut
 from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.policy import ModelRules
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.steps import Buffer, Steps
 
@@ -26,21 +27,22 @@ def estimate_tokens(body: Buffer) -> int:
     return TEMPLATE_TOKENS + round((len(body) - others) / WORD_BYTES_A_TOKEN + TOKENS_FOR_OTHER_BYTES * others)
 
 
-def check_window(sending: UpstreamRequest, body: Buffer, shown: Delivery) -> Steps[None]:
+def check_window(sending: UpstreamRequest, body: Buffer, shown: Delivery, rules: ModelRules) -> Steps[None]:
     """Raises `ContextLengthExceeded`, or limits the answer to the room that is left."""
     try:
-        yield from _check(sending, body, shown)
+        yield from _check(sending, body, shown, rules)
     except TimedOut:
         sending.degraded = True
 
 
-def _check(sending: UpstreamRequest, body: Buffer, shown: Delivery) -> Steps[None]:
+def _check(sending: UpstreamRequest, body: Buffer, shown: Delivery, rules: ModelRules) -> Steps[None]:
     backend, runtime = sending.target.backend, sending.runtime
     window = yield from _window_for(sending)
     if window.answer_limit and sending.format.stated_limit(sending.document) is None:
         sending.limit = window.answer_limit
     # Beyond the loaded window, text is lost. Beyond the trusted one, answers turn fluently wrong.
-    trusted = _smallest(backend.trained_window or window.trained, backend.context_window)
+    trained = rules.trained_window or backend.trained_window or window.trained
+    trusted = _smallest(trained, rules.context_window or backend.context_window)
     limit = _smallest(window.loaded, trusted)
     worth_counting = WORTH_COUNTING * min(limit, window.may_be_as_small_as)
     if worth_counting == math.inf:
@@ -50,13 +52,17 @@ def _check(sending: UpstreamRequest, body: Buffer, shown: Delivery) -> Steps[Non
     if estimate >= worth_counting:
         tokens = yield from runtime.count(sending.client, sending.format, sending.document)
     if tokens is None:
+        sending.doubtful_window = _if_finite(limit) if estimate >= limit else None
         return
     if tokens >= (limit if window.certain else trusted):
         yield from _handle_overflow(sending, tokens, trusted)
     elif trusted < math.inf:
-        if trusted < (window.loaded or math.inf) or runtime.shifts:
-            sending.lower_limit(int(trusted - tokens))
-        sending.tell_detectors(window=int(trusted), room=int(trusted - tokens))
+        room = int(trusted - tokens)
+        if (trusted < (window.loaded or math.inf) or runtime.shifts) and sending.may_limit_to_room:
+            safe_room = max(room - runtime.uncounted_tokens, room // 2, 1)
+            sending.is_limited_to_room = safe_room < sending.limit
+            sending.lower_limit(safe_room)
+        sending.tell_detectors(window=int(trusted), room=room)
 
 
 def _handle_overflow(sending: UpstreamRequest, tokens: float, trusted: float) -> Steps[None]:

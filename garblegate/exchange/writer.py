@@ -22,6 +22,7 @@ from garblegate.wire.request import Request
 from garblegate.wire.translation import AsOllamaReply, RestOfReply
 
 MOST_UNFOLDED = 8192  # frames. A longer answer is put together as it comes, to save memory, and cannot be rewound
+LONGEST_WITHOUT_EVENT = 60  # seconds. LangChain gives up after 120 and Codex after 300, whatever comments come
 FOLDED_AT_ONCE = 256  # about a millisecond of work
 
 
@@ -113,9 +114,9 @@ class Writer(ABC):
             )
             return RestOfReply(self._format, self._last, wants_usage)
         if sending.format is not self._format:
-            return AsOllamaReply(self._request.document.get("model"))
+            return AsOllamaReply(None if sending.target.is_substitute else self._request.document.get("model"))
         if self._first and self._last:
-            splice = self._format.splice(self._first, self._last)
+            splice = self._format.splice(self._first, self._last, sending.continues)
             return lambda frame: splice(frame.data) if frame.data else []
         return None
 
@@ -158,6 +159,7 @@ class StreamWriter(Writer):
         self._keep_alive = keep_alive
         self._wrote_since_tick = False
         self._wrote_at = 0.0
+        self._eventful_at = 0.0
 
     def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
         yield from super().begin(head, sending)
@@ -179,9 +181,15 @@ class StreamWriter(Writer):
         """Keeps a silent stream alive, where its format has a way to say nothing."""
         comment = self._format.framing.comment
         if self._wrote_since_tick:
-            self._wrote_since_tick, self._wrote_at = False, now
+            self._wrote_since_tick, self._wrote_at, self._eventful_at = False, now, now
+        elif now - self._eventful_at >= LONGEST_WITHOUT_EVENT and (event := self._sign_of_life()):
+            yield from self._deliver([event])
         elif comment and now - self._wrote_at >= self._keep_alive:
             yield from self._write(comment)
+            self._wrote_since_tick, self._wrote_at = False, now
+
+    def _sign_of_life(self) -> Json | None:
+        return self._format.sign_of_life(self._first, self._last) if self._first and self._last else None
 
     def _deliver(self, documents: list[Json]) -> Steps[None]:
         if documents:

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from time import perf_counter
 
-from garblegate.detectors.api import Context, Detector, Job, Text
+from garblegate.detectors.api import Context, Detector, Finding, Job, Text
 from garblegate.detectors.hooks import Plugins, plugin_name
 from garblegate.errors import Evidence
 from garblegate.judge.blocks import BLOCK
@@ -30,6 +30,8 @@ class Detection:
         self.has_skipped_a_job = False
         self.failed: list[str] = []
         """The detectors that raised."""
+        self.flaws: Findings = []
+        """The defects and blemishes that were found in the latest block."""
         self._sensitivity = plugins.sensitivity
         self._history: deque[tuple[int, Findings]] = deque(maxlen=EVIDENCE_KEPT // BLOCK)
         self._slow_reads: list[str] = []
@@ -51,6 +53,7 @@ class Detection:
         text.recent = (text.recent + block)[-RECENT:]
         text.end += len(block)
         findings: Findings = []
+        self.flaws = []
         for detector in self._detectors:
             try:
                 began = perf_counter()
@@ -63,10 +66,9 @@ class Detection:
                     result = yield RunJob(found.run, found.urgent)
                     self.has_skipped_a_job |= result is None
                     found = found.then(result)
-                if found is not None and found.strength > 0:
-                    findings.append((found, plugin_name(detector)))
-                    # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
-                    text.suspicion = math.hypot(text.suspicion, found.strength)
+                if found is not None:
+                    for finding in found if isinstance(found, list) else [found]:
+                        self._weigh(finding, plugin_name(detector), findings)
             except Exception:
                 self._detectors = [other for other in self._detectors if other is not detector]
                 self._note_failure(plugin_name(detector))
@@ -89,6 +91,14 @@ class Detection:
             scores=scores,
             threshold=1 / self._sensitivity,
         )
+
+    def _weigh(self, finding: Finding, detector: str, findings: Findings) -> None:
+        if finding.weight != "garbage":
+            self.flaws.append((finding, detector))
+        elif finding.strength > 0:
+            findings.append((finding, detector))
+            # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
+            self.text.suspicion = math.hypot(self.text.suspicion, finding.strength)
 
     def _note_slow_read(self, detector: str, seconds: float) -> None:
         if detector in _named_as_slow:

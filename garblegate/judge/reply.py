@@ -7,6 +7,7 @@ from garblegate.detectors.api import INVISIBLE_TOKENS, ChannelKind, Context
 from garblegate.detectors.hooks import Plugins
 from garblegate.errors import GarbledOutput, UpstreamUnavailable
 from garblegate.judge.calls import CallJudges
+from garblegate.judge.flaws import Flaws
 from garblegate.judge.holding import HeldFrames, Mark
 from garblegate.judge.text import SWITCH, TextJudge
 from garblegate.steps import Do, Steps
@@ -28,22 +29,24 @@ class ReplyJudge:
         plugins: Plugins,
         on_appeal: bool = False,
         in_thought: bool = False,
+        flaws: Flaws | None = None,
     ) -> None:
         """`wire` and `context` are those of the request as the back end got it."""
         self.is_whole = False
         self.pieces = 0
         """How many deltas of output there have been, which is about how many tokens."""
+        self.flaws = flaws or Flaws()
         self._request = request
         self._finals_due = request.choices if wire.final_per_choice else 0
         self._context = context
         self._plugins = plugins
         self._held = HeldFrames()
-        self._calls = CallJudges(context, plugins, on_appeal)
+        self._calls = CallJudges(request.document, context, plugins, on_appeal, self.flaws)
         self._on_appeal = on_appeal
         self._texts: dict[tuple[ChannelKind, int], TextJudge] = {}
-        self._texts["content", 0] = TextJudge(context, plugins, on_appeal, in_thought)
-        self._speaking: dict[int, TextJudge | None] = {}
-        """For each choice, the text that it last added to. None stands for a tool call."""
+        self._texts["content", 0] = TextJudge(context, plugins, on_appeal, in_thought, self.flaws)
+        self._speaking: dict[int, TextJudge] = {}
+        """For each choice, the text that it last added to."""
         self._finishes: dict[int, str] = {}
         self._reported_tokens = 0
         self._has_hidden_reasoning = request.hides_reasoning
@@ -59,6 +62,11 @@ class ReplyJudge:
     @property
     def has_reasoned(self) -> bool:
         return any(kind == "reasoning" or text.has_thought for (kind, _), text in self._texts.items())
+
+    @property
+    def has_finished(self) -> bool:
+        """Each choice has its finish reason."""
+        return len(self._finishes) >= self._request.choices
 
     def held_frames(self) -> list[Frame]:
         """With the one that was being read when the judge raised."""
@@ -84,9 +92,13 @@ class ReplyJudge:
         if frame.is_final and len(self._finishes) >= self._finals_due:
             yield from self._end()
             return self._held.take_all()
-        if len(self._finishes) >= self._request.choices:
+        if self._finishes and self.has_finished:
             return ()  # only the final event is missing, and until it comes another attempt may be needed
         return self._held.take_safe() if has_judged or frame.is_progress else ()
+
+    def note_time(self, now: float) -> Sequence[Frame]:
+        """Returns the frames of tool calls that may not be held any longer."""
+        return self._held.take_safe() if self._calls.note_time(now) and not self.has_finished else ()
 
     def read_break(self) -> Steps[None]:
         """Runtimes choke on their own garbage, so what was said is judged as it stands."""
@@ -106,12 +118,14 @@ class ReplyJudge:
     def _read_other(self, delta: Delta, marks: list[Mark]) -> Steps[bool]:
         """Returns whether any text was judged."""
         if isinstance(delta, CallDelta):
-            has_judged = yield from self._switch(delta.choice, None)
-            call = self._calls.judge_of(delta)
+            call, has_judged = self._calls.judge_of(delta), False
+            if self._speaking.get(delta.choice) is not call.text:
+                has_judged = yield from self._switch(delta.choice, call.text)
             self.pieces += 1
             yield Do.PAUSE  # a whole reply may have a thousand calls
             if call.add(delta):
                 yield from call.text.judge()
+                has_judged = True
             marks.append((call, call.text.length))
             return has_judged
         if isinstance(delta, Finish):
@@ -129,10 +143,10 @@ class ReplyJudge:
         context = self._context
         if kind == "reasoning":
             context = replace(context, channel=kind, answer_due=False, structured=False)
-        text = self._texts[kind, choice] = TextJudge(context, self._plugins, self._on_appeal)
+        text = self._texts[kind, choice] = TextJudge(context, self._plugins, self._on_appeal, flaws=self.flaws)
         return text
 
-    def _switch(self, choice: int, text: TextJudge | None) -> Steps[bool]:
+    def _switch(self, choice: int, text: TextJudge) -> Steps[bool]:
         """The last words of the text before must not wait for a block that never fills."""
         previous, self._speaking[choice] = self._speaking.get(choice), text
         if previous:
@@ -146,12 +160,10 @@ class ReplyJudge:
             return
         is_spent = finish.may_hide_length and 0 < self._context.token_budget <= self._reported_tokens
         reason = self._finishes[finish.choice] = "length" if is_spent else finish.reason
-        if (text := self._speaking.get(finish.choice)) and not text.is_blank:
+        text = self._speaking.get(finish.choice)
+        if text and text in self._texts.values() and not text.is_blank:
             yield from text.judge(reason)
-        for call in self._calls.of_choice(finish.choice):
-            yield Do.PAUSE
-            yield from call.text.judge(reason)
-            call.has_ended = True
+        yield from self._calls.finish(finish.choice, reason)
 
     def _end(self) -> Steps[None]:
         if not self._finishes or self._speaking.keys() - self._finishes.keys():

@@ -5,16 +5,20 @@
     some          held, until the suspicion passes or the hold is full
     proof         cut, unless it has grace. Then it is held, and cut if the grace or the tokens run out first
 
+Defects and blemishes cut nothing, and are noted in `flaws`. Text in which a defect may be starting is held.
+
 An answer that opens with `<think>` is judged as two texts: the thought as reasoning, and what follows as content.
 """
 
 from dataclasses import replace
+from typing import Literal
 
 from garblegate.detectors.api import Context, both_ends
 from garblegate.detectors.hooks import Plugins
-from garblegate.errors import GarbledOutput
+from garblegate.errors import Flaw, GarbledOutput
 from garblegate.judge.blocks import BLOCK, DENSE_BLOCK, blocks_of
 from garblegate.judge.detection import Detection
+from garblegate.judge.flaws import Flaws
 from garblegate.judge.grace import ON_APPEAL, WHEN_ASKED, Grace
 from garblegate.judge.thoughts import THOUGHT_END, opens_a_thought
 from garblegate.judge.verdict import SUSPICIOUS, Findings, verdict_of, weighty
@@ -29,13 +33,21 @@ SWITCH = "switch"  # the finish of a text that gives way to another, and so may 
 class TextJudge:
     """Call `add` with each piece of text, and run `judge` whenever it says so. Text before `safe` may be shown."""
 
-    def __init__(self, context: Context, plugins: Plugins, on_appeal: bool = False, in_thought: bool = False) -> None:
+    def __init__(
+        self,
+        context: Context,
+        plugins: Plugins,
+        on_appeal: bool = False,
+        in_thought: bool = False,
+        flaws: Flaws | None = None,
+    ) -> None:
         """`in_thought` is for the rest of an answer that broke off inside `<think>`."""
         if (prompt := both_ends(context.prompt)) is not context.prompt:
             context = replace(context, prompt=prompt, user_turn=both_ends(context.user_turn))
         self.length = 0
         self.safe = 0
         self.has_thought = False
+        self.flaws = flaws or Flaws()
         self._context = context
         self._plugins = plugins
         self._grace = Grace(context, on_appeal)
@@ -100,14 +112,30 @@ class TextJudge:
         verdict.evidence = self._detections[-1].evidence(self._offset, self.safe)
         return verdict
 
+    def flaw(self, weight: Literal["defect", "blemish"], code: str, reason: str, detector: str, onset: int) -> Flaw:
+        """`onset` counts from the start of what the detectors are reading."""
+        detection = self._detections[-1]
+        evidence, channel = detection.evidence(self._offset, self.length), detection.context.channel
+        return Flaw(weight, code, f"The model's output {reason}.", detector, self._offset + onset, channel, evidence)
+
+    def _note_flaws(self, detection: Detection) -> bool:
+        """Returns whether the text must wait for a defect that is not proven yet."""
+        for finding, detector in detection.flaws:
+            is_new = finding.strength >= 1 and not self.flaws.has(finding.code, detection.context.channel)
+            if is_new and finding.weight != "garbage":
+                self.flaws.note(self.flaw(finding.weight, finding.code, finding.reason, detector, finding.onset))
+        return any(finding.weight == "defect" and 0 < finding.strength < 1 for finding, _ in detection.flaws)
+
     def _decide(self, findings: Findings) -> None:
         detection = self._detections[-1]
         end, suspicion = self._offset + detection.text.end, detection.suspicion
         if suspicion >= 1 or (self._grace_ends is not None and detection.text.finish in STOPPED and findings):
             self._allow_grace_or_cut(findings, end)
+            self._note_flaws(detection)
             return
+        must_wait = bool(detection.flaws) and self._note_flaws(detection)
         self._is_flowing = suspicion < (SUSPICIOUS if self._is_flowing else SUSPICIOUS_AT_REST)
-        if self._is_flowing:
+        if self._is_flowing and not must_wait:
             self.safe, self._grace_ends = end, None
         elif self._grace_ends is None:
             self.safe = max(self.safe, end - LONGEST_HOLD)

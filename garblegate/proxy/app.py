@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
 
-from garblegate.errors import GarblegateError, InvalidRequest, UpstreamUnavailable
+from garblegate.errors import GarbledOutput, GarblegateError, InvalidRequest
 from garblegate.exchange.headers import KEY_HEADERS, end_to_end, is_foreign_page, with_credentials
 from garblegate.exchange.outcome import Outcome
 from garblegate.exchange.planner import Planner
 from garblegate.exchange.route import Caller
+from garblegate.exchange.router import model_in
 from garblegate.proxy.access import check_target, identify
 from garblegate.proxy.body import Bodies
 from garblegate.proxy.deployment import Deployment
 from garblegate.proxy.history import History
 from garblegate.proxy.metrics import Metrics
+from garblegate.proxy.models import ABOUT_A_MODEL, LISTINGS, Models
 from garblegate.proxy.own_routes import OwnRoutes
-from garblegate.steps import Do, Head, Headers
+from garblegate.proxy.relay import pass_through, pass_to_model, respond
+from garblegate.proxy.repeats import FINAL_STATUS, Repeats
+from garblegate.steps import Headers
 from garblegate.transports.asynchronous import AsyncDriver
 from garblegate.transports.background import UpkeepTasks
 from garblegate.transports.jobs import JobPool
@@ -34,14 +37,13 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 0.25  # between looks at what is due, which cost no I/O
 
-Parts = AsyncGenerator[Head | bytes | Do]
-
 
 class Proxy:
     def __init__(self, deployment: Deployment, report: Callable[[Outcome], None]) -> None:
         self.deployment = deployment
         self._jobs = JobPool()
         self._bodies = Bodies()
+        self._repeats = Repeats()
         history, self._metrics = History(), Metrics(deployment.assembly.backends, self._jobs)
         self.own_routes = OwnRoutes(deployment.assembly, history, self._metrics)
         self.listeners: list[Callable[[Outcome], None]] = [history.record, self._metrics.record, report]
@@ -94,9 +96,18 @@ class Proxy:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if wire:
             return await self._guard(request, headers, wire, caller, deployment)
+        models = Models(deployment, self._jobs, headers, caller)
+        if router.by_model and request.method == "GET" and request.path in LISTINGS:
+            head, body = await models.listing(request.path)
+            return web.Response(status=head.status, headers=head.headers, body=body)
+        if router.by_model and request.method == "POST" and request.path in ABOUT_A_MODEL:
+            async with self._bodies.read(request) as body_read:
+                return await respond(request, pass_to_model(request, body_read, models, deployment.upstreams))
         if caller is not Caller.REMOTE:
             headers = with_credentials(headers, router.default, is_foreign)
-        return await _respond(request, self._pass_through(request, headers, deployment))
+        content = request.content.iter_any() if request.body_exists else None
+        call = Call(request.method, request.rel_url.raw_path_qs, end_to_end(headers), content, decompress=False)
+        return await respond(request, pass_through(call, router.default.name, deployment.upstreams))
 
     def _report(self, outcome: Outcome) -> None:
         for listener in self.listeners:
@@ -125,46 +136,13 @@ class Proxy:
         async with self._bodies.read(request) as body:
             read = partial(read_request, wire, request.rel_url.raw_path_qs, headers, body)
             asked = await asyncio.to_thread(read) if len(body) > PIECE else read()
-            planner = Planner(asked, deployment.router.route(asked, caller))
+            client = request.headers.get("Authorization", "") + request.headers.get("x-api-key", "")
+            status = FINAL_STATUS if self._repeats.check(body, client) else GarbledOutput.status
+            if deployment.router.by_model:
+                await Models(deployment, self._jobs, headers, caller).look_for(model_in(asked.document))
+            planner = Planner(asked, deployment.router.route(asked, caller), status)
             try:
-                return await _respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
+                return await respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
             finally:
+                self._repeats.note_error(body, client, planner.error, planner.has_failed_in_stream)
                 self._report(planner.outcome())
-
-    async def _pass_through(self, request: web.BaseRequest, headers: Headers, deployment: Deployment) -> Parts:
-        name = deployment.router.default.name
-        upstream = deployment.upstreams[name]
-        body = request.content.iter_any() if request.body_exists else None
-        try:
-            reply = await upstream.open(
-                Call(request.method, request.rel_url.raw_path_qs, end_to_end(headers), body, decompress=False)
-            )
-        except Exception as error:
-            if reason := upstream.explain(error):
-                raise UpstreamUnavailable(f"The back end {name} {reason}.") from None
-            raise
-        try:
-            yield Head(reply.head.status, end_to_end(reply.head.headers))
-            while data := await reply.read():
-                yield data
-        except Exception:
-            yield Do.BREAK
-        finally:
-            reply.close()
-
-
-async def _respond(request: web.BaseRequest, parts: Parts) -> web.StreamResponse:
-    response = web.StreamResponse()
-    async with aclosing(parts):
-        with suppress(ConnectionError):  # the client has left
-            async for part in parts:
-                if isinstance(part, bytes):
-                    await response.write(part)
-                elif isinstance(part, Head):
-                    response.set_status(part.status)
-                    response.headers.extend(part.headers)
-                    await response.prepare(request)
-                elif request.transport:
-                    request.transport.close()
-            await response.write_eof()  # so that the client does not wait for our bookkeeping
-    return response

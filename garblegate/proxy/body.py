@@ -1,13 +1,13 @@
 """Reads the bodies of requests that are to be guarded, within a bound on each and on all together."""
 
 import asyncio
-import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from garblegate.errors import InvalidRequest
+from garblegate.proxy.inflation import INVALID, Inflater, inflater_for
 from garblegate.steps import Buffer
 from garblegate.wire.spans import PIECE
 
@@ -15,7 +15,6 @@ LARGEST_REQUEST = 128 << 20  # room for a long chat full of images
 MOST_IN_FLIGHT = 512 << 20
 LARGE_REQUEST = 1 << 20
 KEPT_FOR_SMALL_REQUESTS = 128 << 20  # so that a few huge requests cannot shut out all the others
-INFLATED_AT_ONCE = 256 << 10  # about a millisecond of work
 
 
 class Bodies:
@@ -47,23 +46,21 @@ class Bodies:
 
     async def _inflated(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
         encoding = request.headers.get("Content-Encoding", "identity").lower()
-        if encoding not in ("identity", "gzip", "deflate"):
-            raise InvalidRequest("unsupported_encoding", "The request body must be plain, gzip or deflate.", 415)
-        inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+        inflater = inflater_for(encoding)
         while not request.content.at_eof():
             data = await request.content.readany()
             if inflater is None:
                 yield data
                 continue
             try:
-                while not inflater.eof and (inflated := await self._inflate_some(inflater.decompress, data)):
+                while inflated := await self._inflate_some(inflater, data):
                     yield inflated
-                    data = inflater.unconsumed_tail
-            except zlib.error:
+                    data = b""
+            except INVALID:
                 raise InvalidRequest("unsupported_encoding", f"The request body is not valid {encoding}.") from None
 
-    async def _inflate_some(self, decompress: Callable[[bytes, int], bytes], data: bytes) -> bytes:
+    async def _inflate_some(self, inflater: Inflater, data: bytes) -> bytes:
         """One piece in each turn of the event loop, however many requests are inflating."""
         async with self._inflating:
             await asyncio.sleep(0)
-            return decompress(data, INFLATED_AT_ONCE)
+            return inflater.inflate(data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from garblegate.exchange.route import Router
+from garblegate.exchange.router import Router
 from garblegate.settings.assembly import Assembly, assemble
 from garblegate.settings.schema import Settings
 from garblegate.settings.upstreams import open_upstream
@@ -13,9 +13,8 @@ class Deployment:
     def __init__(self, assembly: Assembly, upstreams: Sequence[Upstream]) -> None:
         """`upstreams` are the assembly's back ends, in the same order."""
         self.assembly = assembly
-        self.router = Router(
-            assembly.backends, assembly.policy, guards_fallbacks=not assembly.settings.server.client_keys
-        )
+        has_own_keys = bool(assembly.settings.server.client_keys)
+        self.router = Router(assembly.backends, assembly.policy, guards_fallbacks=not has_own_keys, by_model=True)
         self.server = assembly.settings.server
         self.upstreams = {backend.name: one for backend, one in zip(assembly.backends, upstreams, strict=True)}
         self.running = 0

@@ -25,6 +25,8 @@ class Metrics:
         self._requests = {result: requests.labels(result) for result in RESULTS}
         self._cuts = counter("cuts", "Garbage found, and cut unless only observing.", "detector", "backend", "mode")
         self._healings = counter("healings", "Tries at healing, and what became of the request.", "action", "outcome")
+        self._warnings = counter("warnings", "Defects and blemishes in answers that were served.", "code", "backend")
+        self._retries = counter("defect_retries", "Answers that were given up for a defect.", "code", "backend")
         self._rewound = counter("rewound_characters", "Characters that healing threw away.")
         self._wasted = counter("wasted_tokens", "Tokens generated and thrown away.")
         self._plugin_errors = counter("plugin_errors", "Exceptions raised by plugins.", "plugin")
@@ -53,6 +55,10 @@ class Metrics:
         for attempt in outcome.attempts:
             if attempt.verdict:
                 self._cuts.labels(attempt.verdict.detector, attempt.backend, outcome.mode).inc()
+            elif attempt.defect:
+                self._retries.labels(attempt.defect.code, attempt.backend).inc()
+        for flaw in outcome.warnings:
+            self._warnings.labels(flaw.code, outcome.attempts[-1].backend).inc()
         for healing in outcome.healings:
             self._healings.labels(healing.action, outcome.result).inc()
             self._rewound.inc(healing.rewound)

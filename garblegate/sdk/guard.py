@@ -6,7 +6,7 @@ from contextlib import suppress
 from garblegate.detectors.api import ChannelKind, Context
 from garblegate.detectors.hooks import DetectorFactory, Plugins, load_plugins
 from garblegate.engines.reference import Reference, choose_reference
-from garblegate.errors import GarbledOutput
+from garblegate.errors import Flaw, GarbledOutput
 from garblegate.judge.text import TextJudge
 from garblegate.steps import RunJob
 from garblegate.transports.blocking import run_job
@@ -52,6 +52,11 @@ class Guard:
     def degraded(self) -> bool:
         """Whether a detector has failed, or its job."""
         return self._judge.degraded
+
+    @property
+    def warnings(self) -> list[Flaw]:
+        """The defects and blemishes so far. Some are found only by `finish`."""
+        return self._judge.flaws.found
 
     def feed(self, chunk: str) -> str:
         """Take the next chunk. Returns the text that is now safe to show, often none."""

@@ -81,7 +81,8 @@ def recorded(guard: Guard, on_outcome: OnOutcome) -> Iterator[TokenCounts]:
         ending = error
         raise
     finally:
-        report(Outcome.of_text(ending, guard.degraded, counts.prompt_tokens, counts.completion_tokens), on_outcome)
+        tokens = counts.prompt_tokens, counts.completion_tokens
+        report(Outcome.of_text(ending, guard.degraded, guard.warnings, *tokens), on_outcome)
 
 
 def report(outcome: Outcome, on_outcome: OnOutcome) -> None:

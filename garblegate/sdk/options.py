@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from garblegate.backends.backend import Backend
 from garblegate.errors import SetupError
 from garblegate.exchange.outcome import Outcome
-from garblegate.exchange.route import Router
+from garblegate.exchange.router import Router
 from garblegate.settings.assembly import assemble
 from garblegate.settings.detectors import plugins_of
 from garblegate.settings.file import load_settings
@@ -44,7 +44,7 @@ class Fallbacks:
             home.name += "#1"
         backends = [home, *assembly.backends]
         for backend in backends:
-            backend.list_models_at = math.inf  # a script should not set off checks until something has gone wrong
+            backend.find_loaded_at = math.inf  # a script should not set off checks until something has gone wrong
         policy = replace(assembly.policy, keep_alive=math.inf)
         if waits_for_model:
             policy = replace(policy, plugins=plugins_of(assembly.settings.detectors, assembly.reference))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from garblegate.backends.backend import Backend
 from garblegate.errors import GarblegateError
 from garblegate.exchange.planner import Planner
-from garblegate.exchange.route import Router
+from garblegate.exchange.router import Router
 from garblegate.sdk.iterators import report
 from garblegate.sdk.options import Fallbacks, Options
 from garblegate.steps import Do, Head

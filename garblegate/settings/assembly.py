@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from garblegate.adapters import RUNTIMES
 from garblegate.adapters.in_process import EmbeddedModel
 from garblegate.backends.backend import Backend
+from garblegate.backends.catalogue import plain_name
 from garblegate.detectors.api import Context
 from garblegate.engines.reference import NonBlockingReference, Reference
 from garblegate.errors import SetupError
-from garblegate.exchange.policy import Policy
+from garblegate.exchange.policy import ModelRules, Policy
 from garblegate.judge.text import TextJudge
 from garblegate.settings.detectors import plugins_of, reference_of
-from garblegate.settings.schema import BackendSettings, Settings
+from garblegate.settings.schema import BackendSettings, ModelSettings, Settings, SharedPolicy
 from garblegate.transports.urls import parse_root
 
 
@@ -41,9 +42,15 @@ def assemble(settings: Settings, previous: Assembly | None = None) -> Assembly:
         plugins,
         allowed_origins=settings.server.allowed_origins,
         checks_window="window" not in settings.detectors.disable,
+        models={plain_name(name): _rules(one) for name, one in settings.models.items()},
         **dict(settings.policy),
     )
     return Assembly(settings, backends, policy, reference)
+
+
+def _rules(settings: ModelSettings) -> ModelRules:
+    policy = settings.model_dump(include=set(SharedPolicy.model_fields), exclude_unset=True)
+    return ModelRules(settings.context_window, settings.trained_window, settings.sensitivity, policy)
 
 
 def _backend(settings: BackendSettings) -> Backend:

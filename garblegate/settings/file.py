@@ -60,13 +60,17 @@ def _explain(problem: dict[str, Any]) -> str:
     *parents, key = problem["loc"]
     place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        homes = {name: section for section in Settings.model_fields for name in _keys_of([section])}
+        if parents[:1] == ["models"] and isinstance(problem["input"], dict):
+            return f'{place} is not a setting. A name with a dot needs quotes, as in [models."{parents[1]}.{key}"]'
+        homes = {name: section for section in reversed(Settings.model_fields) for name in _keys_of([section])}
         if key in homes:
             return f"{place} belongs in [{homes[key]}]"
         return f"{place} is not a setting. {suggest(str(key), _keys_of(parents))}"
     if problem["type"] == "literal_error":
         choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
         return f"{place} must be {problem['ctx']['expected']}. {suggest(str(problem['input']), choices)}"
+    if place.startswith("models") and problem["type"] in ("dict_type", "model_type"):
+        return 'each model needs a heading of its own with its name, as in [models."qwen3:8b"]'
     if place == "backends" and problem["type"] == "list_type":
         return "each back end needs a heading of its own with double brackets, [[backends]]"
     return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
@@ -77,8 +81,8 @@ def suggest(typed: str, choices: list[str]) -> str:
 
 
 def _keys_of(parents: list[Any]) -> list[str]:
-    section: Any = Settings
-    for name in (parent for parent in parents if isinstance(parent, str)):
-        annotation = section.model_fields[name].annotation
-        section = next(iter(get_args(annotation)), annotation)
+    if not parents:
+        return list(Settings.model_fields)
+    annotation = Settings.model_fields[parents[0]].annotation
+    section: Any = (annotation, *get_args(annotation))[-1]  # of a list or a table of sections
     return list(section.model_fields)

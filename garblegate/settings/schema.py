@@ -10,8 +10,20 @@ from garblegate.engines.reference import DEFAULT_REFERENCE, EngineName
 from garblegate.exchange.policy import Mode, Policy
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Sensitivity = Annotated[float, Field(gt=0, le=10)]
 Secret = Annotated[SecretStr, Field(min_length=8)]
-RuntimeName = Literal["auto", "llama-server", "llama-cpp-python", "ollama", "vllm", "lm-studio", "ovms", "openai"]
+RuntimeName = Literal[
+    "auto",
+    "llama-server",
+    "llama-swap",
+    "llama-cpp-python",
+    "koboldcpp",
+    "ollama",
+    "vllm",
+    "lm-studio",
+    "ovms",
+    "openai",
+]
 
 
 class Section(BaseModel):
@@ -57,12 +69,14 @@ class DetectorSettings(Section):
     reference: bool = True
     reference_model: str = DEFAULT_REFERENCE
     engine: EngineName = "auto"
-    sensitivity: float = Field(default=1.0, gt=0, le=10)
+    sensitivity: Sensitivity = 1.0
     disable: list[str] = []
     options: dict[str, dict[str, Any]] = {}
 
 
-class PolicySettings(Section):
+class SharedPolicy(Section):
+    """The part of the policy that can also be set for one model."""
+
     mode: Mode = Policy.mode
     health_checks: bool = Policy.health_checks
     repairs: list[Repair] = list(Policy.repairs)
@@ -72,7 +86,18 @@ class PolicySettings(Section):
     fail_when_degraded: bool = Policy.fail_when_degraded
     patience: Seconds = Policy.patience
     stall: Seconds = Policy.stall
+
+
+class PolicySettings(SharedPolicy):
     keep_alive: Seconds = Policy.keep_alive
+
+
+class ModelSettings(SharedPolicy):
+    """Only the keys that are given count."""
+
+    context_window: PositiveInt | None = None
+    trained_window: PositiveInt | None = None
+    sensitivity: Sensitivity | None = None
 
 
 class Settings(Section):
@@ -80,3 +105,4 @@ class Settings(Section):
     backends: list[BackendSettings] = []
     detectors: DetectorSettings = DetectorSettings()
     policy: PolicySettings = PolicySettings()
+    models: dict[str, ModelSettings] = {}

@@ -114,7 +114,7 @@ class AnthropicMessages(NamedEventsFormat):
                         raise
         return {**reply, "content": blocks}
 
-    def splice(self, first: Json, last: Json) -> Splice:
+    def splice(self, first: Json, last: Json, continued: str) -> Splice:
         """Text goes on in the open block of text. Anything else closes that block, and is numbered after it."""
         open_block = last.get("index", 0)
         in_text = "text" in object_in(last.get("delta") or last.get("content_block"))
@@ -134,6 +134,9 @@ class AnthropicMessages(NamedEventsFormat):
             return [*closing, {**data, "index": data["index"] + shift} if "index" in data else data]
 
         return follow
+
+    def sign_of_life(self, first: Json, last: Json) -> Json:
+        return {"type": "ping"}
 
     def error_body(self, error: GarblegateError) -> Json:
         return {"type": "error", "error": error.for_client()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from garblegate.detectors.api import Context
-from garblegate.errors import GarblegateError, UpstreamUnavailable
+from garblegate.errors import ContextLengthExceeded, GarblegateError, UpstreamUnavailable
 from garblegate.wire.deltas import Frame, HiddenReasoning, Usage
 from garblegate.wire.documents import (
     Json,
@@ -178,9 +178,16 @@ class Format(ABC):
         """The end of a stream, with the prompt's tokens and the answer's. It is for the formats that Ollama speaks."""
         raise NotImplementedError
 
-    def splice(self, first: Json, last: Json) -> Splice:
-        """Rewrites a new attempt's documents to follow those sent, of which these are the first and the last."""
+    def splice(self, first: Json, last: Json, continued: str) -> Splice:
+        """Rewrites a new attempt's documents to follow those sent, of which these are the first and the last.
+
+        `continued` is the content that the attempt was prefilled with.
+        """
         return lambda data: [data]
+
+    def sign_of_life(self, first: Json, last: Json) -> Json | None:
+        """An event that adds nothing to the stream of which these are the first and the last, if there is one."""
+        return None
 
     def encode(self, data: Json) -> bytes:
         return self.framing.template % dump(data)
@@ -197,4 +204,5 @@ def reported(error: Any) -> UpstreamUnavailable:
     message = error.get("message", error) if isinstance(error, dict) else error
     failure = UpstreamUnavailable("reported an error")
     failure.quote = f": {str(message)[:300]!r}"
+    failure.overflow = ContextLengthExceeded.read({"error": error})
     return failure

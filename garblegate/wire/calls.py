@@ -10,6 +10,7 @@ class ToolCall:
     choice: int
     id: str = ""
     name: str = ""
+    is_function: bool = True
     _parts: list[str] = field(default_factory=list)
 
     @property
@@ -25,6 +26,7 @@ class ToolCall:
         elif delta.restates:
             self._parts.clear()
         self.name += name
+        self.is_function &= delta.is_function
         self._parts.append(arguments)
         return f"{name}\n{arguments}" if name else arguments
 

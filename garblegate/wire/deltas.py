@@ -25,6 +25,8 @@ class CallDelta:
     choice: int = 0
     restates: bool = False
     """It gives the whole call again, after its parts."""
+    is_function: bool = True
+    """False for a tool that takes free text, or that the runtime runs itself."""
 
 
 @dataclass(slots=True)

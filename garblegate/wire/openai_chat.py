@@ -91,13 +91,15 @@ def _read_choice(choice: Json, message: Json, frame: Frame) -> None:
         frame.add_output(TextDelta("content", content if type(content) is str else text_of(content), index))
     if calls := message.get("tool_calls"):
         for position, call in enumerate(calls):
-            _read_call(call.get("function") or {}, call.get("index", position), call.get("id"), index, frame)
+            _read_call(call, call.get("index", position), index, frame)
     elif function := message.get("function_call"):
-        _read_call(function, 0, None, index, frame)
+        _read_call({"function": function}, 0, index, frame)
     if reason := choice.get("finish_reason"):
         frame.deltas.append(Finish(reason, index))
 
 
-def _read_call(function: Json, position: int, call_id: Any, choice: int, frame: Frame) -> None:
-    name, arguments = text_of(function.get("name")), text_of(function.get("arguments"))
-    frame.add_output(CallDelta(int(position or 0), text_of(call_id), name, arguments, choice))
+def _read_call(call: Json, position: int, choice: int, frame: Frame) -> None:
+    tool = call.get("function") or call.get("custom") or {}
+    name, arguments = text_of(tool.get("name")), text_of(tool.get("arguments") or tool.get("input"))
+    call_id, is_function = text_of(call.get("id")), not call.get("custom")
+    frame.add_output(CallDelta(int(position or 0), call_id, name, arguments, choice, is_function=is_function))

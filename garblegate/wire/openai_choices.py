@@ -54,7 +54,10 @@ class ChoicesFormat(Format):
         finish = {**last, "choices": [{"index": 0, **self.choice_with(""), "finish_reason": reason}]}
         return [finish, {**last, "choices": [], "usage": usage_of(*usage)}] if usage else [finish]
 
-    def splice(self, first: Json, last: Json) -> Splice:
+    def sign_of_life(self, first: Json, last: Json) -> Json:
+        return self.text_document({key: first[key] for key in ("id", "object", "created", "model") if key in first}, "")
+
+    def splice(self, first: Json, last: Json, continued: str) -> Splice:
         def follow(data: Json) -> list[Json]:
             for choice in data.get("choices") or ():
                 (choice.get("delta") or {}).pop("role", None)  # the SDK's stream helper would join the two

@@ -10,14 +10,17 @@ from garblegate.wire.documents import Json, dump, items_in, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
 from garblegate.wire.prompts import (
+    Prefill,
     asks_for_grammar,
     follow_up_chat,
     is_prefilled,
     last_user_turn,
     plain_turns,
+    prefill_chat,
     prompt_of,
     said_to_model,
 )
+from garblegate.wire.responses_splice import ResponsesSplice
 
 TEXT_EVENTS: dict[str, Literal["content", "reasoning"]] = {
     "response.output_text.delta": "content",
@@ -52,6 +55,20 @@ class OpenAIResponses(NamedEventsFormat):
     def turns(self, request: Json) -> Any:
         return plain_turns(request.get("instructions"), _input_items(request))
 
+    def prefill(self, request: Json, prefill: Prefill) -> Json | None:
+        """A thought cannot be left open here."""
+
+        def as_message(text: Any) -> Json:
+            return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+        if not prefill.content.strip():
+            return None
+        chat = prefill_chat({"messages": _input_items(request)}, prefill.content, as_message)
+        return {**request, "input": chat["messages"]}
+
+    def text_document(self, last: Json, text: str) -> Json:
+        return {**last, "delta": text}
+
     def with_follow_up(self, request: Json, question: str) -> Json:
         return {**request, "input": follow_up_chat(_input_items(request), question), "store": False}
 
@@ -62,7 +79,9 @@ class OpenAIResponses(NamedEventsFormat):
                 frame.add_output(TextDelta(kind, text))
         elif event in CALL_EVENTS:
             position = data.get("output_index", data.get("item_id"))
-            frame.add_output(CallDelta(str(position), arguments=text_of(data["delta"])))
+            frame.add_output(
+                CallDelta(str(position), arguments=text_of(data["delta"]), is_function="function" in event)
+            )
         elif event in ("response.output_item.added", "response.output_item.done"):
             item = data["item"]  # a call's arguments may come whole, with no deltas
             position = data.get("output_index", item.get("id") or item.get("call_id"))
@@ -88,26 +107,21 @@ class OpenAIResponses(NamedEventsFormat):
         if data.get("type") in ENDINGS:
             reply.update(data["response"])
 
-    def splice(self, first: Json, last: Json) -> Splice:
-        """The abandoned item stays open, and the new attempt's items are numbered after it."""
-        response_id = object_in(first.get("response")).get("id")
-        shifts = {key: last.get(key, -1) + 1 for key in ("output_index", "sequence_number")}
-
-        def follow(data: Json) -> list[Json]:
-            if data.get("type") in ("response.created", "response.in_progress"):
-                shifts["sequence_number"] -= 1
-                return []
-            if "response" in data:
-                data["response"]["id"] = response_id
-            return [data | {key: data[key] + shift for key, shift in shifts.items() if key in data}]
-
-        return follow
+    def splice(self, first: Json, last: Json, continued: str) -> Splice:
+        return ResponsesSplice(first, last, continued)
 
     def error_frame(self, error: GarblegateError, last: Json | None) -> bytes:
-        """The specification has the flat fields, and the Python SDK raises only on the nested ones."""
+        """The specification has the flat fields, the Python SDK needs the nested ones, and Codex the second event."""
         number = (last or {}).get("sequence_number", -1) + 1
         flat = {"type": "error", "sequence_number": number, "code": error.code, "message": error.message, "param": None}
-        return self.encode(flat | self.error_body(error))
+        response = {"object": "response", "status": "failed", "output": [], "error": error.for_client()}
+        failed = {"type": "response.failed", "sequence_number": number + 1, "response": response}
+        return self.encode(flat | self.error_body(error)) + self.encode(failed)
+
+    def sign_of_life(self, first: Json, last: Json) -> Json | None:
+        if "response" not in first:
+            return None
+        return first | {"type": "response.in_progress"} | {key: last[key] for key in last.keys() & {"sequence_number"}}
 
 
 def _input_items(request: Json) -> Any:
@@ -122,7 +136,16 @@ def _read_item(item: Json, position: str | None, frame: Frame) -> None:
         name, arguments = text_of(item.get("name")), text_of(item.get("arguments") or item.get("input"))
         if item.get("action"):  # the runtime's own tools, such as a search or a shell
             arguments = dump(item["action"]).decode()
-        frame.add_output(CallDelta(position, text_of(item.get("call_id")), name, arguments, restates=True))
+        frame.add_output(
+            CallDelta(
+                position,
+                text_of(item.get("call_id")),
+                name,
+                arguments,
+                restates=True,
+                is_function=item["type"] == "function_call",
+            )
+        )
 
 
 def _read_ending(response: Json, frame: Frame) -> None:

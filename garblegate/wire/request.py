@@ -1,6 +1,6 @@
 """A client's request, as it came and as it was understood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from garblegate.detectors.api import Context
 from garblegate.errors import InvalidRequest
@@ -24,7 +24,6 @@ class Request:
     context: Context
     stream: bool
     choices: int
-    offers_tools: bool
     has_stop_sequences: bool
     follows_tool_result: bool
     hides_reasoning: bool
@@ -34,16 +33,16 @@ def read_request(wire: Format, path: str, headers: Headers, body: Buffer) -> Req
     """Raises `InvalidRequest` if the body is no JSON object. Any other mistake in it is for the runtime to name."""
     try:
         document = load_request(body)
+        context, has_tools = wire.context(document), offers_tools(document)
         return Request(
             wire,
             path,
             headers,
             body,
             document,
-            wire.context(document),
+            replace(context, offers_tools=True) if has_tools else context,
             stream=wire.streams_by_default if document.get("stream") is None else bool(document["stream"]),
             choices=wire.count_choices(document),
-            offers_tools=offers_tools(document),
             has_stop_sequences=any(map(wire.sampling(document).get, STOP_FIELDS)),
             follows_tool_result=ends_in_tool_result(document.get("messages") or document.get("input")),
             hides_reasoning=_hides_reasoning(document),

@@ -85,9 +85,10 @@ def _take_answered_call(unanswered: list[Json], result: Json) -> str:
 
 
 class AsOllamaReply:
-    """CallQueue each OpenAI frame into Ollama's documents. Tool calls and counts come at the end, as from Ollama."""
+    """Turns each OpenAI frame into Ollama's documents. Tool calls and counts come at the end, as from Ollama."""
 
     def __init__(self, model: Any) -> None:
+        """Without a `model`, the documents name the one that the frames do."""
         self._model = model
         self._calls = ToolCalls()
         self._ending: Json = {"done": True, "done_reason": "stop"}
@@ -98,6 +99,7 @@ class AsOllamaReply:
             ending = self._document({}, **self._ending)
             return [self._document({"tool_calls": calls}), ending] if calls else [ending]
         data = frame.data or {}
+        self._model = self._model or data.get("model")
         self._note_counts(data.get("usage") or {}, data.get("timings") or {})
         for delta in frame.deltas:
             if isinstance(delta, CallDelta):

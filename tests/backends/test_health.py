@@ -110,8 +110,7 @@ async def test_one_prompt_that_loops_does_not_condemn_a_back_end(http):
     ollama, other = FakeOllama(), FakeOllama(loaded=False)
     ollama.well = other.well = True
     async with mock(ollama) as first, mock(other) as second, proxy(first, second, health_checks=True) as url:
-        for _ in range(2):
-            assert (await ask(http, url, "loop")).status == 502
+        assert [(await ask(http, url, "loop")).status for _ in range(2)] == [502, 400]
         assert (await ask(http, url)).headers["x-garblegate-backend"] == "b0"
     assert ollama.loaded
 
@@ -129,9 +128,9 @@ def test_cuts_on_several_prompts_in_a_row_do():
 
 def test_a_check_gives_up_on_a_back_end_that_never_answers():
     backend, seconds = Backend("b", runtime=Runtime()), 0
-    backend.list_models_at = math.inf
+    backend.find_loaded_at = math.inf
     backend.health_of("m").check_now()
-    steps = Upkeep(backend, Policy(load_plugins()).checks, learns_keys=False).run()
+    steps = Upkeep(backend, Policy(load_plugins()).checks_for, learns_keys=False).run()
     command = next(steps)
     while command is not Do.CLOSE:
         seconds += command is Do.RECEIVE

@@ -23,7 +23,7 @@ async def test_each_back_end_gets_its_own_model_name_and_credentials(http):
     async with (
         mock(bad) as first,
         mock(good) as second,
-        proxy(first, {"url": second, "api_key": "ours", "models": {"m": "other"}}) as url,
+        proxy(first, {"url": second, "api_key": "ours", "models": {"*": "other"}}) as url,
     ):
         await http.post(
             url + "/v1/chat/completions?key=theirs", json=chat.request(), headers={"Authorization": "Bearer theirs"}

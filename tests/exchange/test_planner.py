@@ -92,7 +92,7 @@ FAILURES = {
     "refused": [Failure("could not be reached")],
     "5xx": [Head(503, []), b"busy"],
     "error event": [chat.chunk({"content": "The"}), chat.event({"error": {"message": "out of memory"}})],
-    "no final event": chat.stream("Blue.")[:-1],
+    "no final event": [*chat.stream("Blue.")[:-1], Failure("dropped the connection")],
     "no finish reason": [*chat.deltas("Blue."), chat.DONE],
     "aborted": chat.stream("The sky is", "abort"),
     "half a frame": [b'data: {"choi'],

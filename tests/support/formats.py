@@ -122,10 +122,14 @@ DIALECTS = {
 }
 
 
+def as_text(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
 def chat_calls(calls):
     frames = []
     for index, (name, arguments) in enumerate(calls):
-        frames += chat.call_deltas(json.dumps(arguments), index, name)
+        frames += chat.call_deltas(as_text(arguments), index, name)
     return [*frames, *chat.ending("tool_calls")]
 
 
@@ -133,7 +137,7 @@ def responses_calls(calls):
     frames = responses("")[:-1]
     for index, (name, arguments) in enumerate(calls):
         item = {"type": "function_call", "id": f"fc{index}", "call_id": f"call{index}", "name": name}
-        text, where = json.dumps(arguments), {"output_index": index, "item_id": item["id"]}
+        text, where = as_text(arguments), {"output_index": index, "item_id": item["id"]}
         frames.append(named("response.output_item.added", output_index=index, item={**item, "arguments": ""}))
         frames += [named("response.function_call_arguments.delta", **where, delta=piece) for piece in pieces(text)]
         frames.append(named("response.output_item.done", output_index=index, item={**item, "arguments": text}))
@@ -144,7 +148,7 @@ def messages_calls(calls):
     frames = messages("")[:1]
     for index, (name, arguments) in enumerate(calls):
         block = {"type": "tool_use", "id": f"call{index}", "name": name, "input": {}}
-        parts = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(json.dumps(arguments))]
+        parts = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(as_text(arguments))]
         frames.append(named("content_block_start", index=index, content_block=block))
         frames += [named("content_block_delta", index=index, delta=part) for part in parts]
         frames.append(named("content_block_stop", index=index))
@@ -152,9 +156,32 @@ def messages_calls(calls):
 
 
 def ollama_calls(calls):
-    functions = [{"function": {"name": name, "arguments": arguments}} for name, arguments in calls]
+    functions = [{"function": {"name": name, "arguments": json.loads(as_text(arguments))}} for name, arguments in calls]
     return [*(line(message={"tool_calls": [function]}) for function in functions), *ollama_chat("")]
 
 
 CALLS = {"chat": chat_calls, "responses": responses_calls, "messages": messages_calls, "ollama chat": ollama_calls}
 """For each format that has tool calls, the stream of these pairs of a name and arguments."""
+
+
+def whole_chat(text, calls):
+    made = [{"type": "function", "function": {"name": name, "arguments": arguments}} for name, arguments in calls]
+    return {"choices": [{"message": {"content": text, "tool_calls": made}, "finish_reason": "stop"}]}
+
+
+def whole_response(text, calls):
+    made = [{"type": "function_call", "name": name, "arguments": arguments} for name, arguments in calls]
+    return {"status": "completed", "output": [{"type": "message", "content": [{"text": text}]}, *made]}
+
+
+def whole_message(text, calls):
+    made = [{"type": "tool_use", "name": name, "input": json.loads(arguments)} for name, arguments in calls]
+    return {"content": [{"type": "text", "text": text}, *made], "stop_reason": "end_turn"}
+
+
+def whole_ollama_chat(text, calls):
+    made = [{"function": {"name": name, "arguments": json.loads(arguments)}} for name, arguments in calls]
+    return {"message": {"content": text, "tool_calls": made}, "done": True, "done_reason": "stop"}
+
+
+WHOLE_REPLIES = dict(zip(CALLS, (whole_chat, whole_response, whole_message, whole_ollama_chat), strict=True))

@@ -8,7 +8,7 @@ from garblegate.backends.backend import Backend
 from garblegate.detectors.hooks import load_plugins
 from garblegate.exchange.planner import Planner
 from garblegate.exchange.policy import Policy
-from garblegate.exchange.route import Router
+from garblegate.exchange.router import Router
 from garblegate.steps import Compute, Do, Head, RunAside, RunJob, Send
 from garblegate.transports.blocking import complete
 from garblegate.wire import FORMATS

@@ -39,7 +39,8 @@ def test_a_reply_that_comes_whole_is_judged_whole(dialect):
 
 @every_dialect
 def test_a_stream_without_its_final_event_is_no_success(dialect):
-    played = dialect.play(dialect.stream("Blue.")[:-1])
+    frames = dialect.stream("Blue.")
+    played = dialect.play(frames[:-3] if frames[-1] == chat.DONE else frames[:-1])  # there a finish reason is enough
     assert (played.head.status, played.outcome.result) == (502, "failed")
 
 
@@ -229,7 +230,8 @@ def test_half_a_tool_call_is_no_answer_unless_the_tokens_ran_out():
     call = [named("content_block_start", index=1, content_block={"type": "tool_use", "id": "t", "name": "save"})]
     call.append(named("content_block_delta", index=1, delta={"type": "input_json_delta", "partial_json": '{"a'}))
     stream = messages("Saving.")
-    assert DIALECTS["messages"].play([*stream[:-2], *call, *stream[-2:]], stream=False).outcome.result == "failed"
+    broken = [*stream[:-2], *call, *stream[-2:]]
+    assert DIALECTS["messages"].play(broken, broken, stream=False, backends=["llama-server"]).outcome.result == "failed"
 
 
 def test_openais_format_on_llama_servers_route_is_not_taken_for_a_whole_answer():
