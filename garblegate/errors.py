@@ -75,6 +75,8 @@ class GarbledOutput(GarblegateError):
 
     type = "garbled_output"
     status = 502
+    final_status = 400
+    """For a request that was sent again, and failed again."""
 
     def __init__(
         self, code: str, message: str, detector: str, onset: int, channel: str = "content", cause: str = ""

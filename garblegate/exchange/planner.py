@@ -28,11 +28,12 @@ from garblegate.wire.request import Request
 class Planner:
     """`run` is the whole request, as steps. `outcome` tells what became of it, even if they were left unfinished."""
 
-    def __init__(self, request: Request, route: Route, garbage_status: int = GarbledOutput.status) -> None:
+    def __init__(self, request: Request, route: Route, is_repeat: bool = False) -> None:
+        """`is_repeat` if the same request has just ended in garbage."""
         self.error: GarblegateError | None = None
         """What the client was sent in place of an answer, if that was garblegate's own error."""
         self.has_failed_in_stream = False
-        self._garbage_status = garbage_status
+        self._is_repeat = is_repeat
         self._id = new_request_id()
         self._request = request
         self._route = route
@@ -91,6 +92,8 @@ class Planner:
             return
         if not (cut.verdict.may_be_wanted or (self._policy.healing and can_heal(cut))):
             return
+        if self._is_repeat and not target.is_in_rotation():
+            return
         self._mended.add(target.backend.name)
         soundness = yield from self._soundness_of(tried)
         # A model that stops short of its answer may stop short of this one too, and its thought showed no fault.
@@ -126,7 +129,7 @@ class Planner:
         target, sending, checks = cut.target, cut.attempt.sending, self._policy.checks_for(cut.target.model)
         soundness = self._soundness.get(target.backend.name, Soundness.UNKNOWN)
         has_been_healed = any(tried.attempt.sending.healing for tried in self._tried)
-        if has_been_healed or not self._may_try_again():
+        if has_been_healed or self._is_repeat or not self._may_try_again():
             return
         if "cache" in self._policy.repairs:
             if soundness.has_failed and "cache" in sending.runtime.repairs:
@@ -259,7 +262,8 @@ class Planner:
         if cuts:
             if not self._request.stream:
                 cuts[-1].verdict.good_text = (self._writer.shown.content or "") + text_before_onset(cuts[-1])
-            cuts[-1].verdict.status = self._garbage_status
+            if self._is_repeat:
+                cuts[-1].verdict.status = GarbledOutput.final_status
             yield from self._fail(cuts[-1].verdict)
         elif refusals and was_refused([tried.record(self._writer) for tried in self._tried]):
             yield from self._fail(refusals[-1])

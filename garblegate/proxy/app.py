@@ -7,7 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
-from garblegate.errors import GarbledOutput, GarblegateError, InvalidRequest
+from garblegate.errors import GarblegateError, InvalidRequest
 from garblegate.exchange.headers import KEY_HEADERS, end_to_end, is_foreign_page, with_credentials
 from garblegate.exchange.outcome import Outcome
 from garblegate.exchange.planner import Planner
@@ -21,7 +21,7 @@ from garblegate.proxy.metrics import Metrics
 from garblegate.proxy.models import ABOUT_A_MODEL, LISTINGS, Models
 from garblegate.proxy.own_routes import OwnRoutes
 from garblegate.proxy.relay import pass_through, pass_to_model, respond
-from garblegate.proxy.repeats import FINAL_STATUS, Repeats
+from garblegate.proxy.repeats import Repeats
 from garblegate.steps import Headers
 from garblegate.transports.asynchronous import AsyncDriver
 from garblegate.transports.background import UpkeepTasks
@@ -137,10 +137,10 @@ class Proxy:
             read = partial(read_request, wire, request.rel_url.raw_path_qs, headers, body)
             asked = await asyncio.to_thread(read) if len(body) > PIECE else read()
             client = request.headers.get("Authorization", "") + request.headers.get("x-api-key", "")
-            status = FINAL_STATUS if self._repeats.check(body, client) else GarbledOutput.status
+            is_repeat = self._repeats.check(body, client)
             if deployment.router.by_model:
                 await Models(deployment, self._jobs, headers, caller).look_for(model_in(asked.document))
-            planner = Planner(asked, deployment.router.route(asked, caller), status)
+            planner = Planner(asked, deployment.router.route(asked, caller), is_repeat)
             try:
                 return await respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
             finally:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from garblegate.errors import GarbledOutput, GarblegateError
 from garblegate.steps import Buffer
 
-FINAL_STATUS = 400
 REMEMBERED_SECONDS = 60  # agents wait for less before their first retries
 MOST_REMEMBERED = 256
 ENDING = 64 << 10  # bytes of a body that tell it from others, beside its length. The newest turn is at the end
@@ -43,7 +42,7 @@ class Repeats:
     def note_error(self, body: Buffer, client: str, error: GarblegateError | None, was_in_stream: bool) -> None:
         if not isinstance(error, GarbledOutput):
             return
-        is_owed = error.status == FINAL_STATUS and was_in_stream
+        is_owed = error.status == error.final_status and was_in_stream
         failure = Failure(time.monotonic() + REMEMBERED_SECONDS, _without_text(error) if is_owed else None)
         self._failures[_key(body, client)] = failure
         if len(self._failures) > MOST_REMEMBERED:
