@@ -125,6 +125,10 @@ def _short_tool(tool):
     return {"type": "function", "function": function} if "function" in tool else {"type": "function", **function}
 
 
+def written_in(home):
+    return [file.read_text() for file in home.glob("bees.txt")]
+
+
 async def run(agent, story, servers):
     async with AsyncExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
@@ -152,7 +156,7 @@ async def run(agent, story, servers):
         row = {"agent": agent, "story": story, "exit": process.returncode, "seconds": round(time.monotonic() - began)}
         row["requests"] = [[one.result, *(attempt.reason for attempt in one.attempts)] for one in outcomes]
         row["generations"] = sum(relay.generations for relay in relays) - at_start
-        row["written"] = [file.read_text() for file in home.glob("bees.txt")]
+        row["written"] = written_in(home)
         print(json.dumps(row | {"said": output.decode(errors="replace")[-900:]}), flush=True)
 
 

@@ -8,6 +8,7 @@ from garblegate.adapters.runtime import NO_PREFILL
 from garblegate.detectors.own_turn import without_own_turn
 from garblegate.errors import Unfaithful, UpstreamUnavailable
 from garblegate.exchange.delivery import Delivery
+from garblegate.exchange.healing import END_OF_SENTENCE
 from garblegate.exchange.upstream_request import UpstreamRequest
 from garblegate.judge.thoughts import THOUGHT_CLOSING, answer_in
 from garblegate.steps import Steps, at_once
@@ -50,9 +51,10 @@ def _continue_answer(shown: Delivery, sending: UpstreamRequest) -> Steps[None]:
         sending.tell_detectors(answer_due=False)
 
 
-def check_continues(frames: Sequence[Frame], shown: str) -> None:
+def check_continues(frames: Sequence[Frame], shown: str, is_healing: bool) -> None:
     """A back end may take a prefill and still echo it, or think again from the start."""
-    if not any(frame.has_output for frame in frames):
+    may_end_here = is_healing and END_OF_SENTENCE.search(shown[-2:].rstrip(" ") + " ")  # with its loop taken away
+    if not (may_end_here or any(frame.has_output for frame in frames)):
         raise UpstreamUnavailable("had nothing to add to the answer, which may not be whole")
     opening = "".join(frame.text() for frame in frames)[:LONGEST_ECHO]
     echoes = len(opening) >= SHORTEST_ECHO and shown.startswith(opening)

@@ -46,6 +46,7 @@ class Writer(ABC):
         self._first: Json | None = None
         self._last: Json | None = None
         self._to_continue = ""
+        self._is_healing = False
         self._is_first_release = True
 
     def begin(self, head: Head, sending: UpstreamRequest) -> Steps[None]:
@@ -53,6 +54,7 @@ class Writer(ABC):
         self._upstream_headers = head.headers
         self._rewrite = self._rewriter_for(sending)
         self._is_first_release, self._to_continue = True, sending.continues
+        self._is_healing = sending.healing is not None
         self.shown.begin_attempt(sending.own_prompt_tokens, sending.is_prefilled)
         return at_once(None)
 
@@ -123,7 +125,7 @@ class Writer(ABC):
     def _take(self, frames: Sequence[Frame], is_last: bool) -> list[Json]:
         """The client's documents for these frames, which from now on count as shown."""
         if self._to_continue and (is_last or any(frame.has_output for frame in frames)):
-            check_continues(frames, self._to_continue)
+            check_continues(frames, self._to_continue, self._is_healing)
             self._to_continue = ""
         try:
             documents = self._documents_of(frames)

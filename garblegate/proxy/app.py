@@ -136,13 +136,12 @@ class Proxy:
         async with self._bodies.read(request) as body:
             read = partial(read_request, wire, request.rel_url.raw_path_qs, headers, body)
             asked = await asyncio.to_thread(read) if len(body) > PIECE else read()
-            client = request.headers.get("Authorization", "") + request.headers.get("x-api-key", "")
-            is_repeat = self._repeats.check(body, client)
+            is_repeat = self._repeats.check(asked)
             if deployment.router.by_model:
                 await Models(deployment, self._jobs, headers, caller).look_for(model_in(asked.document))
             planner = Planner(asked, deployment.router.route(asked, caller), is_repeat)
             try:
                 return await respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
             finally:
-                self._repeats.note_error(body, client, planner.error, planner.has_failed_in_stream)
+                self._repeats.note_error(asked, planner.error, planner.has_failed_in_stream)
                 self._report(planner.outcome())

@@ -6,17 +6,15 @@ mid-stream, the third sending gets it at once.
 """
 
 import time
-import zlib
 from dataclasses import dataclass
 
 from garblegate.errors import GarbledOutput, GarblegateError
-from garblegate.steps import Buffer
+from garblegate.exchange.router import model_in
+from garblegate.steps import header
+from garblegate.wire.request import Request
 
 REMEMBERED_SECONDS = 60  # agents wait for less before their first retries
 MOST_REMEMBERED = 256
-ENDING = 64 << 10  # bytes of a body that tell it from others, beside its length. The newest turn is at the end
-
-Key = tuple[int, int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,29 +26,31 @@ class Failure:
 
 class Repeats:
     def __init__(self) -> None:
-        self._failures: dict[Key, Failure] = {}
+        self._failures: dict[int, Failure] = {}
 
-    def check(self, body: Buffer, client: str) -> bool:
+    def check(self, request: Request) -> bool:
         """Returns whether this request has just ended in garbage. Raises the error that its client is still owed."""
-        failure = self._failures.pop(_key(body, client), None) if self._failures else None
+        failure = self._failures.pop(_key(request), None) if self._failures else None
         if failure is None or failure.until < time.monotonic():
             return False
         if failure.undelivered:
             raise failure.undelivered
         return True
 
-    def note_error(self, body: Buffer, client: str, error: GarblegateError | None, was_in_stream: bool) -> None:
+    def note_error(self, request: Request, error: GarblegateError | None, was_in_stream: bool) -> None:
         if not isinstance(error, GarbledOutput):
             return
         is_owed = error.status == error.final_status and was_in_stream
         failure = Failure(time.monotonic() + REMEMBERED_SECONDS, _without_text(error) if is_owed else None)
-        self._failures[_key(body, client)] = failure
+        self._failures[_key(request)] = failure
         if len(self._failures) > MOST_REMEMBERED:
             del self._failures[next(iter(self._failures))]
 
 
-def _key(body: Buffer, client: str) -> Key:
-    return len(body), zlib.crc32(body[-ENDING:]), hash(client)
+def _key(request: Request) -> int:
+    """Not of the bytes, since a client may write the same fields in another order."""
+    keys = header(request.headers, "authorization"), header(request.headers, "x-api-key")
+    return hash((request.path, len(request.body), model_in(request.document), request.context.prompt, keys))
 
 
 def _without_text(error: GarbledOutput) -> GarbledOutput:

@@ -20,7 +20,7 @@ from garblegate.wire.documents import (
     texts_in,
 )
 from garblegate.wire.framing import SSE
-from garblegate.wire.prompts import Prefill, follow_up_chat, offers_tools
+from garblegate.wire.prompts import CLOSING_TURN, Prefill, follow_up_chat, offers_tools
 from garblegate.wire.spans import LongArray
 
 Splice = Callable[[Json], list[Json]]
@@ -111,7 +111,8 @@ class Format(ABC):
     def with_follow_up(self, request: Json, question: str) -> Json:
         """The request, with one more question after its prompt."""
         if self.is_chat:
-            return {**request, "messages": follow_up_chat(request["messages"], question)}
+            closing_turn = {"role": "assistant", "content": CLOSING_TURN}
+            return {**request, "messages": follow_up_chat(request["messages"], question, closing_turn)}
         return {**request, "prompt": joined([*texts_in(request.get("prompt")), question], "\n\n")}
 
     def usage_in(self, data: Json) -> Json:

@@ -10,6 +10,7 @@ from garblegate.wire.documents import Json, dump, items_in, object_in, text_of
 from garblegate.wire.named_events import NamedEventsFormat
 from garblegate.wire.openai_choices import openai_paths
 from garblegate.wire.prompts import (
+    CLOSING_TURN,
     Prefill,
     asks_for_grammar,
     follow_up_chat,
@@ -57,20 +58,17 @@ class OpenAIResponses(NamedEventsFormat):
 
     def prefill(self, request: Json, prefill: Prefill) -> Json | None:
         """A thought cannot be left open here."""
-
-        def as_message(text: Any) -> Json:
-            return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-
         if not prefill.content.strip():
             return None
-        chat = prefill_chat({"messages": _input_items(request)}, prefill.content, as_message)
+        chat = prefill_chat({"messages": _input_items(request)}, prefill.content, _assistant_item)
         return {**request, "input": chat["messages"]}
 
     def text_document(self, last: Json, text: str) -> Json:
         return {**last, "delta": text}
 
     def with_follow_up(self, request: Json, question: str) -> Json:
-        return {**request, "input": follow_up_chat(_input_items(request), question), "store": False}
+        items = follow_up_chat(_input_items(request), question, _assistant_item(CLOSING_TURN))
+        return {**request, "input": items, "store": False}
 
     def read_part(self, data: Json, frame: Frame) -> None:
         event = data.get("type", "")
@@ -127,6 +125,11 @@ class OpenAIResponses(NamedEventsFormat):
 def _input_items(request: Json) -> Any:
     given = request.get("input")
     return items_in(given) or [{"role": "user", "content": given}]
+
+
+def _assistant_item(text: Any) -> Json:
+    """llama-server refuses the short form, with no type."""
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
 
 
 def _read_item(item: Json, position: str | None, frame: Frame) -> None:

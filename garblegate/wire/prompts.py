@@ -153,9 +153,9 @@ def has_media(messages: Any) -> bool:
     return False
 
 
-def follow_up_chat(messages: Any, question: str) -> Any:
+def follow_up_chat(messages: Any, question: str, closing_turn: Json) -> Any:
     """The chat and one more question. Most templates need the roles to alternate."""
-    closing = [] if is_prefilled(messages) else [{"role": "assistant", "content": CLOSING_TURN}]
+    closing = [] if is_prefilled(messages) else [closing_turn]
     return packed(chain(items_in(messages), closing, [{"role": "user", "content": question}]))
 
 
