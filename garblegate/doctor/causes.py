@@ -19,3 +19,5 @@ PROMPT_CACHE = (
 TEMPLATE = "This is normal for a base or a reasoning model. For any other, the chat template is probably the wrong one."
 BATCHING = "Requests disturb each other in a batch. Serve one at a time (llama-server -np 1, OLLAMA_NUM_PARALLEL=1)."
 PAST_WINDOW = "Longer prompts are accepted, but are past the window that the model was trained for, or are cut off."
+DEFECT = "The chat template or the runtime's parser of tool calls may not match the model."
+BLEMISH = "Once, it is the model's slip. If it is frequent, suspect the quantisation, the KV cache's type or a kernel."

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from garblegate.backends.backend import Backend
 from garblegate.doctor import causes
-from garblegate.errors import Evidence, GarbledOutput
+from garblegate.errors import Evidence, Flaw, GarbledOutput
 from garblegate.exchange.outcome import Outcome
 from garblegate.wire.documents import Json
 
@@ -28,7 +28,9 @@ class History:
             self._minutes.append((int(now // 60), Counter()))
         self._minutes[-1][1][outcome.result] += 1
         self.totals[outcome.result] += 1
-        if outcome.verdict:
+        if outcome.warnings:
+            self.totals["warned"] += 1
+        if _findings(outcome):
             self._incidents.appendleft((now, outcome))
 
     def timeline(self) -> list[Json]:
@@ -42,26 +44,32 @@ class History:
         at, outcome = next((pair for pair in self._incidents if pair[1].id == request_id), (0, None))
         if outcome is None:
             return None
-        name, verdict = _first_cut(outcome)
+        name, verdict = _findings(outcome)[0]
         backend = next((backend for backend in backends if backend.name == name), Backend(name))
         evidence = asdict(verdict.evidence or Evidence("", "", 0, 0, None, [], 1))
         about = {"verdict": verdict.as_json(), "evidence": evidence, "cause": _likely_cause(verdict, backend, at)}
         return outcome.as_json() | _summary(at, outcome) | about
 
 
-def _first_cut(outcome: Outcome) -> tuple[str, GarbledOutput]:
-    return next((attempt.backend, attempt.verdict) for attempt in outcome.attempts if attempt.verdict)
+def _findings(outcome: Outcome) -> list[tuple[str, GarbledOutput | Flaw]]:
+    """Each with its back end."""
+    given_up = [(one.backend, found) for one in outcome.attempts if (found := one.verdict or one.defect)]
+    return [*given_up, *((outcome.attempts[-1].backend, flaw) for flaw in outcome.warnings)]
 
 
 def _summary(at: float, outcome: Outcome) -> Json:
-    backend, verdict = _first_cut(outcome)
+    backend, verdict = _findings(outcome)[0]
     evidence = verdict.evidence
     excerpt = evidence.text[max(verdict.onset - evidence.start, 0) :][:EXCERPT] if evidence else ""
-    result = "observed" if outcome.mode == "observe" else outcome.result
+    result: str = "observed" if outcome.mode == "observe" else outcome.result
+    if result == "served":
+        result = "warned"
     return {"id": outcome.id, "at": at, "result": result, "backend": backend, "code": verdict.code, "excerpt": excerpt}
 
 
-def _likely_cause(verdict: GarbledOutput, backend: Backend, at: float) -> str:
+def _likely_cause(verdict: GarbledOutput | Flaw, backend: Backend, at: float) -> str:
+    if isinstance(verdict, Flaw):
+        return causes.DEFECT if verdict.weight == "defect" else causes.BLEMISH
     if verdict.cause:
         return verdict.cause
     if verdict.code == "leaked_tokens":

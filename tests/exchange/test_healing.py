@@ -52,7 +52,7 @@ def test_a_streamed_loop_goes_on_as_one_answer():
     assert "scatter" not in json.dumps(played.outcome.as_json())
 
 
-@pytest.mark.parametrize("name", ["chat", "completions", "messages", "completion"])
+@pytest.mark.parametrize("name", ["chat", "completions", "responses", "messages", "completion"])
 def test_a_whole_reply_has_none_of_the_loop(name):
     dialect = DIALECTS[name]
     played = dialect.play(
@@ -188,3 +188,8 @@ def test_a_turn_of_the_user_that_the_thought_made_up_is_not_answered(is_inline):
     played = healed(chat.request(stream=True), stuck, chat.stream(OTHER_PROSE))
     prefill = json.dumps(sent(played)["messages"][-1])
     assert PROSE in prefill and "mountain" not in prefill and chat.shown(played.body).endswith(OTHER_PROSE)
+
+
+def test_a_healed_model_may_end_the_answer_where_the_loop_began():
+    played = healed(chat.request(), chat.stream(LOOP), chat.stream(""))
+    assert played.json["choices"][0]["message"]["content"].startswith(PROSE) and played.outcome.result == "rescued"

@@ -1,4 +1,5 @@
 import httpx
+import openai
 import pytest
 
 import garblegate
@@ -26,6 +27,16 @@ async def test_loops_end_as_answers_and_other_answers_are_the_direct_ones(reques
     figures = summarise(rows)
     assert figures["healed"] >= 1 and figures["not cut"] >= 1
     assert figures["errors"] == figures["not cut, and unlike the direct answer"] == 0
+
+
+async def test_a_loop_in_the_responses_format_goes_on_in_the_same_item(healthy_llama):
+    async with proxy(healthy_llama, outcomes=(outcomes := [])) as url:
+        client = openai.AsyncOpenAI(base_url=url + "/v1", api_key="none")
+        asking = {"model": "m", "input": LOOPING, "temperature": 0, "max_output_tokens": 300}
+        events = [event async for event in await client.responses.create(**asking, stream=True)]
+    deltas = [event for event in events if event.type == "response.output_text.delta"]
+    assert outcomes[0].healings[0].action == "rewind" and len({delta.item_id for delta in deltas}) == 1
+    assert "".join(delta.delta for delta in deltas) == events[-1].response.output_text
 
 
 async def test_a_thought_with_no_answer_ends_with_one(http, thinking_llama):

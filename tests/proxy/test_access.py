@@ -159,3 +159,18 @@ async def test_head_and_options_pass(http):
         for method in ("HEAD", "OPTIONS"):
             response = await http.request(method, url + CHAT)
             assert (response.headers["Allow"], response.content_length) == (method, 50)
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("gpu.lan", 200),
+        ("gpu.home.arpa", 200),
+        ("gpu.tail1234.ts.net", 200),
+        ("gpu.lan.example.com", 403),
+        ("xts.net", 403),
+    ],
+)
+async def test_the_names_of_a_home_network_are_allowed(http, host, status):
+    async with mock(Streaming(chat.stream(PROSE))) as upstream, proxy(upstream) as url:
+        assert (await http.post(url + CHAT, json=chat.request(), headers={"Host": host})).status == status

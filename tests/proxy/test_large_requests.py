@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from garblegate.detectors.hooks import Plugins
+from garblegate.proxy.inflation import zstd
 from garblegate.proxy.server import serving
 from garblegate.settings.assembly import assemble
 from garblegate.settings.schema import Settings
@@ -132,3 +133,12 @@ async def test_a_mistake_deep_in_a_large_request_gets_a_clear_error(http):
     async with mock(discarding) as upstream, proxy({"url": upstream, "runtime": "ollama"}) as url:
         response = await http.post(url + CHAT, data=body)
         assert (response.status, (await response.json())["error"]["code"]) == (400, "invalid_json")
+
+
+@pytest.mark.parametrize("mode", ["guard", "off"])
+async def test_a_zstd_body_is_read_within_the_same_limit(http, mode):
+    body = json.dumps(chat.request(PROSE * 4000, stream=True)).encode()
+    async with mock(discarding) as upstream, proxy(upstream, mode=mode) as url:
+        sent = zstd.compress(body), body[:99], zstd.compress(b" " * (129 << 20))
+        good, *bad = [await http.post(url + CHAT, data=data, headers={"Content-Encoding": "zstd"}) for data in sent]
+    assert good.headers["X-Digest"] == hashlib.sha256(body).hexdigest() and [one.status for one in bad] == [400, 413]

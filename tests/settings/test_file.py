@@ -43,6 +43,10 @@ def test_a_file_is_read_and_options_win(tmp_path, monkeypatch, text, encoding):
     ("text", "message"),
     [
         ("[server]\nprot = 1", "server.prot is not a setting. The nearest is port"),
+        ("[models.m]\nhealng = false", "models.m.healng is not a setting. The nearest is healing"),
+        ("[models.llama3.2]\nhealing = false", r'needs quotes, as in \[models."llama3.2"\]'),
+        ("[[models]]\nhealing = false", "each model needs a heading"),
+        ("healing = false", r"belongs in \[policy\]"),
         ("[polcy]", "The nearest is policy"),
         ("port = 1", r"belongs in \[server\]"),
         ("[policy]\nmode = 'observ'", "The nearest is observe"),

@@ -84,11 +84,24 @@ def llama_server(fault=None, *options, model=DEFAULT_MODEL, port=None):
     return running(command, port, "/health")
 
 
-def llama_cpp_python_server():
+def llama_router(folder, presets):
+    (folder / "presets.ini").write_text(presets)
+    port = free_port()
+    command = [program("llama-server"), "--models-preset", folder / "presets.ini", "--port", port, "-t", 1, "-c", 2048]
+    return running(command, port, "/health", LLAMA_CACHE=str(folder))
+
+
+def transformers_server():
+    port = free_port()
+    command = [os.environ["TRANSFORMERS_PROGRAM"], "serve", DEFAULT_MODEL, "--host", "127.0.0.1", "--port", port]
+    return running([*command, "--dtype", "float32"], port, "/health", OMP_NUM_THREADS="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+
+def llama_cpp_python_server(fault=None):
     pytest.importorskip("llama_cpp.server.app")
     port, threads = free_port(), ["--n_threads", 1, "--n_threads_batch", 1]
-    command = [sys.executable, "-m", "llama_cpp.server", "--model", model_file(), "--host", "127.0.0.1", "--port", port]
-    return running([*command, *threads], port, "/v1/models")
+    command = [sys.executable, "-m", "llama_cpp.server", "--model", model_file(fault), "--host", "127.0.0.1"]
+    return running([*command, "--port", port, *threads], port, "/v1/models")
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Streaming:
 
 
 @asynccontextmanager
-async def proxy(*backends, outcomes=None, reference=False, server=None, disable=(), **policy):
+async def proxy(*backends, outcomes=None, reference=False, server=None, disable=(), models=None, **policy):
     """Each back end is a URL, or its settings."""
     settings = Settings(
         server={"port": 0, "shutdown_timeout": 1, **(server or {})},
@@ -70,6 +70,7 @@ async def proxy(*backends, outcomes=None, reference=False, server=None, disable=
             {"name": f"b{n}", **(one if isinstance(one, dict) else {"url": one})} for n, one in enumerate(backends)
         ],
         detectors={"reference": reference, "disable": disable},
+        models=models or {},
         policy={"health_checks": False, **policy},
     )
     report = (outcomes if outcomes is not None else []).append

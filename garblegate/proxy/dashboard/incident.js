@@ -3,6 +3,7 @@ import { badge, clock, el, number, section, sentence, visible } from "./dom.js";
 const ENDINGS = {
   rescued: "The client got a good answer from a later attempt.",
   cut: "The client got an error.",
+  warned: "The client got this answer.",
   observed: "Only observed: the client got this text.",
   abandoned: "The client left before another attempt had finished.",
 };
@@ -13,7 +14,7 @@ export function incidentView(incident) {
   return [
     el("a.back", { href: "#", id: "back" }, "← Overview"),
     el("div.row.title", {}, el("h1", {}, sentence(incident.code)), badge(incident.result)),
-    el("p.lead", {}, `${verdict.message.split(", so garblegate")[0]}. ${ENDINGS[incident.result] ?? ""}`),
+    el("p.lead", {}, `${verdict.message.split(", so garblegate")[0].replace(/\.$/, "")}. ${ENDINGS[incident.result] ?? ""}`),
     el("p.note", {}, facts),
     el("div.card.cause", {}, el("strong", {}, "Likely cause"), el("p", {}, incident.cause)),
     section("What the model said", el("div.card", {}, prompt(evidence), text(incident), saving(incident))),
@@ -76,8 +77,10 @@ function attempts(incident) {
   const item = ({ backend, outcome, reason }) =>
     el("li", {}, el("div.row", {}, el("span", {}, backend), badge(outcome)), reason && el("p.note", {}, sentence(reason)));
   const tokens = `${number(incident.completion_tokens)} tokens delivered, ${number(incident.wasted_tokens)} wasted`;
-  return el("div.card", {}, el("ol.attempts", {}, incident.attempts.map(item)), incident.healings.map(healing), el("p.note", {}, tokens));
+  return el("div.card", {}, el("ol.attempts", {}, incident.attempts.map(item)), incident.healings.map(healing), incident.warnings.map(warning), el("p.note", {}, tokens));
 }
+
+const warning = ({ code, message }) => el("p.note.warning", {}, `Warning (${code}): ${message}`);
 
 function healing({ action, channel, rewound, settings }) {
   const changed = Object.entries(settings).map(([name, value]) => `${name} ${JSON.stringify(value)}`).join(", ");

@@ -21,7 +21,7 @@ export function overview(state) {
 function totals(counts) {
   const tile = ([result, meaning]) =>
     el(`div.${result}`, {}, el("dt", {}, sentence(result)), el("dd", {}, number(counts[result] ?? 0)), el("dd.note", {}, meaning));
-  return el("dl.totals", {}, Object.entries(RESULTS).map(tile));
+  return el("dl.totals", {}, Object.entries({ ...RESULTS, warned: "of those answered" }).map(tile));
 }
 
 function timeline(minutes) {
