@@ -33,7 +33,7 @@ def main(url):
             client.chat.completions.create(model="default", messages=messages, max_tokens=100, seed=seed)
     incidents = httpx.get(f"{url}/garblegate/state").json()["incidents"]
     for incident in incidents:
-        evidence = httpx.get(f"{url}/garblegate/incidents/{incident['id']}").json()["evidence"]
+        evidence = httpx.get(f"{url}/garblegate/incidents/{incident['id']}").json()["findings"][0]["evidence"]
         print(f"{evidence['prompt']}\n  {incident['code']}: {evidence['text']!r}")
     print(f"{len(incidents)} of {len(TASKS) * len(SUBJECTS)} answers were cut")
 

@@ -126,6 +126,10 @@ class ReplyTooLarge(UpstreamUnavailable):
     """A back end is there, but sent more than garblegate will hold."""
 
 
+class Postponed(Exception):
+    """A question of garblegate's own was not asked, because a client's request came first."""
+
+
 class CoverageDegraded(GarblegateError):
     """Not every detector could judge the answer, and the policy is to fail then."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from garblegate.errors import ReplyTooLarge, TimedOut, UpstreamUnavailable
+from garblegate.errors import Postponed, ReplyTooLarge, TimedOut, UpstreamUnavailable
 from garblegate.steps import Body, Do, Head, Headers, OnTick, Send, Steps, computed
 from garblegate.wire.documents import Json, as_body, has_spans
 from garblegate.wire.receiving import WholeReply, receive_bytes, receive_head, receive_whole
@@ -18,9 +18,18 @@ T = TypeVar("T")
 class BackendClient:
     """Each method raises `UpstreamUnavailable` if no reply comes."""
 
-    def __init__(self, backend: str, headers: Headers, note_reachable: Callable[[bool], None], on_tick: OnTick) -> None:
+    def __init__(
+        self,
+        backend: str,
+        headers: Headers,
+        note_lost: Callable[[str], None],
+        on_tick: OnTick,
+        must_give_way: Callable[[], bool] | None = None,
+    ) -> None:
+        """A question raises `Postponed` in place of being asked, while it `must_give_way`."""
+        self._must_give_way = must_give_way
         self._backend = backend
-        self._note_reachable = note_reachable
+        self._note_lost = note_lost
         self._headers = headers
         self._on_tick = on_tick
 
@@ -57,6 +66,8 @@ class BackendClient:
         timeout: float,
         receive: Callable[[Head, OnTick], Steps[T]],
     ) -> Steps[T]:
+        if self._must_give_way and self._must_give_way():
+            raise Postponed
         first_tick: float | None = None
 
         def on_tick(now: float) -> Steps[None]:
@@ -71,10 +82,9 @@ class BackendClient:
             reply = yield from receive((yield from receive_head(on_tick)), on_tick)
         except UpstreamUnavailable as failure:
             if not isinstance(failure, TimedOut | ReplyTooLarge):
-                self._note_reachable(False)
+                self._note_lost(failure.message)
             yield Do.CLOSE
             raise
-        self._note_reachable(True)
         yield Do.CLOSE
         return reply
 

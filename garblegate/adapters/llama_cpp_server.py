@@ -14,6 +14,7 @@ class LlamaCppServer(Runtime):
     ignores = ("n",)
     knows_max_completion_tokens = False
     hides_overflow = True
+    harmless_path = "/openapi.json"
 
     def is_behind(self, client: BackendClient, listing: Json) -> Steps[bool]:
         return at_once(is_owned_by(listing, "me"))

@@ -10,6 +10,7 @@ from garblegate.adapters.runtime import (
     NO_PREFILL,
     UNLOAD_SECONDS,
     Repair,
+    Run,
     Runtime,
     Window,
     ends_in_prefill,
@@ -100,10 +101,24 @@ class LlamaServer(Runtime):
             return {}
         return {model["id"]: {} for model in models} or None
 
+    def runs(self, client: BackendClient, listing: Json) -> Steps[dict[str, Run]]:
+        if self._is_router:
+            return (yield from super().runs(client, listing))
+        about, model = (yield from client.get("/props")), find_model(listing, "")
+        shape = [size_in(model.get("meta"), key) for key in ("n_params", "n_vocab")]
+        mark = str(about.get("media_marker"))  # it draws one at random as it starts
+        return {} if about.get("is_sleeping") else {model["id"]: Run(str(shape), mark)}
+
+    def spare_room(self, client: BackendClient, model: str) -> Steps[Json | None]:
+        """A slot that has never been used, or last for a single token's probabilities."""
+        for slot in (yield from self._slots(client, model)):
+            last = object_in(slot.get("params"))
+            if "id_task" not in slot or (last.get("n_probs") and last.get("n_predict") == 1):
+                return {"id_slot": slot["id"]}
+        return None
+
     def progress(self, client: BackendClient, model: str) -> Steps[dict[int, int]]:
-        query = f"?model={quote(model, safe='')}" if self._is_router else ""
-        reply = yield from client.call("GET", self._own_route(model, "/slots") + query)
-        slots = [slot for slot in objects_in(load_reply(reply.body)) if slot["is_processing"]]
+        slots = [slot for slot in (yield from self._slots(client, model)) if slot["is_processing"]]
         progress = {}
         for slot in slots:
             next_token = next(objects_in(slot["next_token"]), slot["next_token"])  # newer releases wrap it in a list
@@ -129,6 +144,11 @@ class LlamaServer(Runtime):
         if models := list(objects_in(listing.get("data"))):
             self._is_router = any("status" in model for model in models)
             self._ids = {alias: str(model.get("id")) for model in models for alias in self.aliases_of(model)}
+
+    def _slots(self, client: BackendClient, model: str) -> Steps[list[Json]]:
+        query = f"?model={quote(model, safe='')}" if self._is_router else ""
+        reply = yield from client.call("GET", self._own_route(model, "/slots") + query)
+        return list(objects_in(load_reply(reply.body))) if reply.head.status == 200 else []
 
     def _own_route(self, model: object, route: str) -> str:
         return route

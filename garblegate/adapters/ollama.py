@@ -13,6 +13,7 @@ from garblegate.adapters.runtime import (
     REPEAT_PENALTY,
     UNLOAD_SECONDS,
     Repair,
+    Run,
     Runtime,
     Window,
     ends_in_prefill,
@@ -118,9 +119,20 @@ class Ollama(Runtime):
         return (yield from self.count(client, OLLAMA_CHAT, {**native, "messages": needed})) != math.inf
 
     def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json]]:
-        models = objects_in((yield from client.get("/api/ps")).get("models"))
+        models = yield from _running(client)
         sizes = {model["name"]: size_in(model, "context_length") for model in models}
         return {name: {"options": {"num_ctx": size}} if size else {} for name, size in sizes.items()}
+
+    def runs(self, client: BackendClient, listing: Json) -> Steps[dict[str, Run]]:
+        runs = {}
+        for model in (yield from _running(client)):
+            shape = [object_in(model.get("details")).get(key) for key in ("family", "parameter_size")]
+            runs[model["name"]] = Run(str(shape), f"{model.get('digest')} {model.get('size')} {model.get('size_vram')}")
+        return runs
+
+    def is_on_a_gpu(self, client: BackendClient, model: str) -> Steps[bool | None]:
+        running = (one for one in (yield from _running(client)) if self.key_of(one["name"]) == self.key_of(model))
+        return next((bool(one["size_vram"]) for one in running if "size_vram" in one), None)
 
     def load_options(self, document: Json) -> Json:
         options = {key: value for key, value in object_in(document.get("options")).items() if key in LOAD_OPTIONS}
@@ -131,6 +143,9 @@ class Ollama(Runtime):
 
     def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
         return OLLAMA_GENERATE, {"model": model, "prompt": text, "raw": True, **load_options}
+
+    def greedy(self, wire: Format) -> Json:
+        return {"temperature": 0, "repeat_penalty": 1}
 
     def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
         """Its other routes take no options. They leave a model on the CPU once it is loaded there."""
@@ -144,6 +159,10 @@ class Ollama(Runtime):
                 return True
             yield from client.pause()
         return False
+
+
+def _running(client: BackendClient) -> Steps[list[Json]]:
+    return list(objects_in((yield from client.get("/api/ps")).get("models")))
 
 
 def _render(client: BackendClient, wire: Format, document: Json) -> Steps[Any]:

@@ -44,6 +44,16 @@ class Window:
     """The model's own limit on an answer, where the request states none."""
 
 
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One loading of a model."""
+
+    weights: str
+    """Equal for models of one shape."""
+    mark: str = ""
+    """It changes when the model is loaded anew, where the runtime shows that."""
+
+
 class Runtime:
     """A server that speaks OpenAI's formats, of which nothing more is known."""
 
@@ -69,6 +79,8 @@ class Runtime:
     uncounted_tokens = 0
     """What its chat template usually adds, where `count` leaves that out."""
     listing_path = "/v1/models"
+    harmless_path = ""
+    """What to poll, where asking for the list of models could end another program's stream."""
 
     @property
     def is_known(self) -> bool:
@@ -179,6 +191,17 @@ class Runtime:
         """Each with the load options that keep it as it is. None if the runtime does not say."""
         return at_once(None)
 
+    def runs(self, client: BackendClient, listing: Json) -> Steps[dict[str, Run]]:
+        """Of each model that is known to be loaded."""
+        return {model: Run(model) for model in (yield from self.loaded_models(client)) or {}}
+
+    def spare_room(self, client: BackendClient, model: str) -> Steps[Json | None]:
+        """The fields with which a short prompt pushes no other out of the cache. None if there are none."""
+        return at_once(None)
+
+    def is_on_a_gpu(self, client: BackendClient, model: str) -> Steps[bool | None]:
+        return at_once(None)
+
     def progress(self, client: BackendClient, model: str) -> Steps[dict[int, int]]:
         """The tokens so far of each generation under way, by its number. Empty if the runtime does not say."""
         return at_once({})
@@ -191,6 +214,10 @@ class Runtime:
 
     def raw_request(self, model: str, text: str, load_options: Json) -> tuple[Format, Json]:
         return COMPLETIONS, {"model": model, "prompt": text}
+
+    def greedy(self, wire: Format) -> Json:
+        """Sampling settings under which the likeliest token is chosen."""
+        return {"temperature": 0} | ({"repeat_penalty": 1} if "repeat_penalty" in self.extensions else {})
 
     def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
         """The request, changed as that repair needs on this runtime."""

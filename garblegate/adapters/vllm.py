@@ -49,5 +49,8 @@ class Vllm(Runtime):
     def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
         return {model["id"]: {} for model in objects_in((yield from client.get("/v1/models")).get("data"))} or None
 
+    def spare_room(self, client: BackendClient, model: str) -> Steps[Json | None]:
+        return at_once({})  # its cache is in small blocks, and only the oldest make way
+
     def with_repair(self, wire: Format, document: Json, repair: Repair) -> Json:
         return {**document, "cache_salt": secrets.token_hex(16)} if repair == "cache" else document

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from garblegate.adapters.runtime import Runtime
 from garblegate.wire.documents import Json, objects_in
+from garblegate.wire.receiving import WholeReply
 
-REFRESH_SECONDS = 10  # in the background
 # A request for a model that nobody lists has the back ends asked again, since it may just have been pulled.
 SHORTEST_REST = 1  # second
 REST_FOR_EACH_SECOND = (
@@ -23,7 +23,6 @@ class Catalogue:
     def __init__(self) -> None:
         self.listing: Json | None = None
         """Its latest reply to `/v1/models`. None until it has given one."""
-        self.refresh_at = 0.0
         self._names: set[str] = set()
         self._may_ask_at = 0.0
 
@@ -40,12 +39,12 @@ class Catalogue:
     def may_be_asked(self) -> bool:
         return self._may_ask_at <= time.monotonic()
 
-    def note_listing(self, listing: Json, runtime: Runtime) -> None:
-        self.listing = listing
-        runtime.note_listing(listing)
+    def note_reply(self, reply: WholeReply, runtime: Runtime) -> None:
+        if reply.head.status != 200 or "data" not in reply.json:
+            return
+        self.listing = reply.json
+        runtime.note_listing(reply.json)
         self._names = {plain_name(name) for model in self.models for name in (model["id"], *runtime.aliases_of(model))}
 
     def note_asked(self, seconds: float) -> None:
-        now = time.monotonic()
-        self.refresh_at = now + REFRESH_SECONDS
-        self._may_ask_at = now + max(SHORTEST_REST, REST_FOR_EACH_SECOND * seconds)
+        self._may_ask_at = time.monotonic() + max(SHORTEST_REST, REST_FOR_EACH_SECOND * seconds)

@@ -1,23 +1,33 @@
-"""Whether one model on one back end is to be trusted, and when to look at it again."""
+"""Whether one model on one back end is to be trusted, and when to look at it again.
+
+Only a check condemns a model. A cut merely calls for one, since a sound model loops on some users' prompts.
+"""
 
 import time
 from dataclasses import dataclass, field
 from typing import Literal
 
 from garblegate.adapters.runtime import Repair
+from garblegate.backends.drift import Drift
 from garblegate.wire.documents import Json
 
-STRIKES = 3  # prompts that are cut in a row. A sound model loops on one now and then
+UNCHECKED_CUTS = 3  # in a row, after which a model that has never been checked waits for its check
 CHECK_DELAY = 2.5  # seconds for the cut generation to wind down, and for a fresh try to have the runtime to itself
+REST_AFTER_ACQUITTAL = 15.0  # seconds, so that one user's loops do not keep a model answering our questions
+REST_AFTER_REPAIRS = 600.0  # seconds after repairs that did not help. Each may load the model anew
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 5.0, 60.0  # seconds: from a quick restart to a check that costs next to nothing
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    verdict: Literal["passed", "failed", "unreachable", "inconclusive"]
+    verdict: Literal["passed", "failed", "wrong", "unreachable", "inconclusive"]
+    """It `failed` with garbage, and was `wrong` with a fluent answer or none."""
     detail: str = ""
     turn: int = 1
     """In which it failed."""
+    status: int = 200
+    is_flood: bool = False
+    """The garbage was one character over and over, as NaN gives."""
     at: float = field(default_factory=time.time)
 
 
@@ -25,7 +35,8 @@ class Check:
 class Health:
     model: str
     """As a request would name it."""
-    out: bool = False
+    out_since: float | None = None
+    """The time of day at which it left the rotation."""
     remedy: Repair | None = None
     """What every request needs, for the answer to be good."""
     load_options: Json = field(default_factory=dict)
@@ -33,41 +44,74 @@ class Health:
     last_check: Check | None = None
     check_at: float | None = None
     is_being_checked: bool = False
-    _prompts_cut: set[int] = field(default_factory=set)
+    has_answered_rightly: bool = False
+    drift: Drift = field(default_factory=Drift)
+    _has_been_cut: bool = False
     _unchecked_cuts: int = 0
+    _rests_until: float = 0
+    _repairs_rest_until: float = 0
     _back_off: float = FIRST_BACK_OFF
+
+    @property
+    def out(self) -> bool:
+        return self.out_since is not None
 
     def is_due(self) -> bool:
         return self.check_at is not None and self.check_at <= time.monotonic() and not self.is_being_checked
 
+    def condemns(self, check: Check) -> bool:
+        """A classifier or an OCR model has never known a capital."""
+        return check.verdict == "failed" or (check.verdict == "wrong" and self.has_answered_rightly)
+
+    def may_be_repaired(self) -> bool:
+        """A model that has neither worked nor let a client down is left as its owner loaded it."""
+        return (self.has_answered_rightly or self._has_been_cut) and self._repairs_rest_until <= time.monotonic()
+
     def note_answer(self) -> None:
-        self._prompts_cut.clear()
         self._unchecked_cuts = 0
 
     def note_sound(self) -> None:
         """It knew an answer in the conversation that was cut, so the cut says nothing against it."""
-        self.note_answer()
+        self.has_answered_rightly, self._unchecked_cuts = True, 0
         if not (self.out or self.remedy):
             self.check_at = None
 
-    def note_cut(self, prompt: str, load_options: Json) -> None:
-        """One prompt can loop on a sound model, so by itself it calls only for a check."""
-        self.load_options = load_options
+    def note_cut(self, load_options: Json) -> None:
+        self.load_options, self._has_been_cut, self.drift.is_wanted = load_options, True, True
         if self.out:
             return
-        self._prompts_cut.add(hash(prompt))
         self._unchecked_cuts += 1
-        if len(self._prompts_cut) >= STRIKES:
-            self.take_out()
-            return
-        self.out = self._unchecked_cuts >= STRIKES  # only until the check, which is overdue
-        self.check_at = self.check_at or time.monotonic() + CHECK_DELAY
+        check_at = max(time.monotonic() + CHECK_DELAY, self._rests_until)
+        self.check_at = min(self.check_at or check_at, check_at)
+        if self._unchecked_cuts >= UNCHECKED_CUTS and self.last_check is None:
+            self.out_since = time.time()
+            self.check_now()
+
+    def note_check(self, check: Check) -> None:
+        self.last_check = check
+        self.has_answered_rightly |= check.verdict == "passed"
+        if self._unchecked_cuts and not self.condemns(check):
+            self._rests_until = time.monotonic() + REST_AFTER_ACQUITTAL
+
+    def note_failed_repairs(self) -> None:
+        self._repairs_rest_until = time.monotonic() + REST_AFTER_REPAIRS
+
+    def note_new_run(self, model: str) -> None:
+        """The runtime has loaded it anew. One that answers to any name may now hold another model."""
+        if model != self.model:
+            self.model, self.has_answered_rightly = model, False
+        self._rests_until = 0
+        if self.out:
+            self.check_now()
 
     def check_now(self) -> None:
         self.check_at = time.monotonic()
 
+    def check_later(self) -> None:
+        self.check_at = time.monotonic() + CHECK_DELAY
+
     def take_out(self) -> None:
-        self.out, self.check_at = True, time.monotonic() + self._back_off
+        self.out_since, self.check_at = self.out_since or time.time(), time.monotonic() + self._back_off
         self._back_off = min(2 * self._back_off, LONGEST_BACK_OFF)
 
     def leave_undecided(self) -> None:
@@ -78,7 +122,5 @@ class Health:
             self.put_back(self.remedy)
 
     def put_back(self, remedy: Repair | None = None) -> None:
-        if self.out:
-            self._prompts_cut.clear()
-        self.out, self.remedy, self._unchecked_cuts, self._back_off = False, remedy, 0, FIRST_BACK_OFF
+        self.out_since, self.remedy, self._unchecked_cuts, self._back_off = None, remedy, 0, FIRST_BACK_OFF
         self.check_at = time.monotonic() + LONGEST_BACK_OFF if remedy else None  # to see if it is still needed

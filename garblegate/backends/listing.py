@@ -1,27 +1,33 @@
-"""Asks a back end which models it has. That generates nothing, and loads no model."""
+"""Asks a back end which models it has, and so whether it is there."""
 
 import time
 
 from garblegate.adapters.client import BackendClient
 from garblegate.backends.backend import Backend
 from garblegate.backends.recognition import recognise
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import TimedOut, UpstreamUnavailable
 from garblegate.steps import Steps
 from garblegate.wire.receiving import WholeReply
 
 
-def learn_models(backend: Backend, client: BackendClient) -> Steps[WholeReply | None]:
-    """Returns its reply. None if it gave none, or if the question would have ended one of its streams."""
+def learn_models(backend: Backend, client: BackendClient, is_poll: bool = True) -> Steps[WholeReply | None]:
+    """Returns its reply. None if it gave none, or if the question would have ended one of its streams.
+
+    It is no poll if it is asked with a client's key, whose refusal says nothing of the back end.
+    """
     if backend.may_be_disturbed():
         return None
     began = time.monotonic()
     try:
         runtime = yield from recognise(backend, client)
-        reply = yield from client.call("GET", runtime.listing_path)
-    except UpstreamUnavailable:
+        is_listed = backend.catalogue.listing is not None
+        reply = yield from client.call("GET", (is_listed and runtime.harmless_path) or runtime.listing_path)
+    except UpstreamUnavailable as failure:
+        backend.condition.note_failure(failure.message, isinstance(failure, TimedOut))
         return None
     finally:
         backend.catalogue.note_asked(time.monotonic() - began)
-    if reply.head.status == 200 and "data" in reply.json:
-        backend.catalogue.note_listing(reply.json, runtime)
+    if is_poll:
+        backend.condition.note_poll(reply.head.status)
+    backend.catalogue.note_reply(reply, runtime)
     return reply

@@ -22,6 +22,10 @@ RAW_TURNS = (
     ("Monday, Tuesday, Wednesday,", "thursday"),
     ("\nThe capital of France is Paris. The capital of Italy is", "rome"),
 )
+OPEN_QUESTION, OPEN_TOKENS = "Why is the sky blue?", 64  # for a fault that a few words do not prove
+SOUND_OPENING = 32  # characters. A model that is asked what it was not made for may loop, but not from the start
+# A wrong template, hidden reasoning or a model of another trade gives these too.
+NOT_OF_A_FAULT = ("empty_output", "own_turn", "leaked_tokens")
 CHAT_TOKENS, RAW_TOKENS = 24, 6  # room for a polite sentence, and for one word
 
 
@@ -34,6 +38,14 @@ class Answer:
     completion_tokens: int = 0
     is_thought: bool = False
     """The tokens ran out while the model was still reasoning."""
+
+    @property
+    def shows_a_fault(self) -> bool:
+        return self.garbage is not None and self.garbage.code not in NOT_OF_A_FAULT
+
+    @property
+    def is_flood(self) -> bool:
+        return len(set(self.text[-RAW_TOKENS:])) == 1
 
     def has(self, word: str) -> bool:
         return not self.garbage and word in self.text.lower()
@@ -58,20 +70,31 @@ class Probe:
     def check(self) -> Steps[Check]:
         """Two turns, the second on the first one's cache."""
         try:
-            chat = yield from self._converse()
-            if chat[-1].has(CHAT_TURNS[len(chat) - 1][1]):
-                return Check("passed")
-            if len(chat) > 1 and chat[-1].garbage:
-                return Check("failed", f"from the second turn on, {chat[-1]}", turn=2)
-            # A base model cannot chat, and a reasoning model needs more tokens. Both can continue a text.
-            raw = yield from self._continue_text()
+            return (yield from self._check())
         except UpstreamUnavailable as failure:
-            return Check("unreachable", failure.message)
+            return Check("unreachable", failure.message, status=0)
+
+    def _check(self) -> Steps[Check]:
+        chat = yield from self._converse()
+        if (said := chat[-1]).has(CHAT_TURNS[len(chat) - 1][1]):
+            return Check("passed")
+        if len(chat) > 1 and said.garbage:
+            return Check("failed", f"from the second turn on, {said}", turn=2)
+        if said.shows_a_fault:
+            return Check("failed", str(said), is_flood=said.is_flood)
+        # A base model cannot chat, and a reasoning model needs more tokens. Both can continue a text.
+        raw = yield from self._continue_text()
         if raw[-1].has(RAW_TURNS[len(raw) - 1][1]):
             return Check("passed", "it continues a text well, but did not answer the chat")
-        if raw[-1].status != 200 and not chat[-1].garbage:
-            return Check("unreachable" if chat[-1].status >= 500 else "inconclusive", str(chat[-1]))
-        return Check("failed", str(chat[-1] if chat[-1].status == 200 else raw[-1]))
+        if said.status != 200 and raw[-1].status != 200:
+            return Check("unreachable" if said.status >= 500 else "inconclusive", str(said), status=said.status)
+        if said.status != 200:
+            return Check("failed" if raw[-1].shows_a_fault else "wrong", str(raw[-1]))
+        longer = yield from self.chat([{"role": "user", "content": OPEN_QUESTION}], OPEN_TOKENS)
+        if longer.garbage and longer.shows_a_fault and longer.garbage.onset < SOUND_OPENING:
+            return Check("failed", str(longer), is_flood=longer.is_flood)
+        is_still_thinking = said.is_thought and raw[-1].status != 200
+        return Check("inconclusive" if is_still_thinking else "wrong", str(said))
 
     def _converse(self) -> Steps[list[Answer]]:
         """The answers, up to the first that is not right."""
@@ -101,9 +124,12 @@ class Probe:
 
     def _ask(self, wire: Format, request: Json, tokens: int, seed: int | None = None) -> Steps[Answer]:
         sampling = {"temperature": 0} if seed is None else {"seed": seed}
-        request = wire.with_sampling(wire.with_limit({**request, "stream": False}, tokens), sampling)
-        request = self.runtime.with_repair(wire, request, self.remedy) if self.remedy else request
+        request = self.fitted(wire, request, tokens, sampling)
         return ask(self.client, wire, self.runtime.path_of(wire), request, self.plugins, self.timeout)
+
+    def fitted(self, wire: Format, request: Json, tokens: int, sampling: Json) -> Json:
+        request = wire.with_sampling(wire.with_limit({**request, "stream": False}, tokens), sampling)
+        return self.runtime.with_repair(wire, request, self.remedy) if self.remedy else request
 
 
 def ask(

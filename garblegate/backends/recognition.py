@@ -22,11 +22,12 @@ def recognise(backend: Backend, client: BackendClient) -> Steps[Runtime]:
         for kind in RUNTIMES.values():
             runtime = kind()
             if (yield from runtime.is_behind(client, listing.json)):
-                backend.runtime = runtime
+                backend.note_runtime(runtime)
+                backend.catalogue.note_reply(listing, runtime)
                 return runtime
     except TimedOut:
         backend.recognise_at = time.monotonic() + ASK_AGAIN_SECONDS
         return UNRECOGNISED
     if listing.head.status in CONCLUSIVE_STATUSES:
-        backend.runtime = Runtime()
+        backend.note_runtime(Runtime())
     return UNRECOGNISED

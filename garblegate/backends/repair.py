@@ -1,7 +1,7 @@
 """Checks one model, repairs it if it can, and moves it out of the rotation and back."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from garblegate.adapters.client import BackendClient
@@ -11,7 +11,7 @@ from garblegate.backends.health import Health
 from garblegate.backends.probe import Probe
 from garblegate.backends.recognition import recognise
 from garblegate.detectors.hooks import Plugins
-from garblegate.errors import UpstreamUnavailable
+from garblegate.errors import Postponed, UpstreamUnavailable
 from garblegate.steps import Steps
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,9 @@ class HealthChecks:
         was_out, health.is_being_checked = health.out, True
         try:
             return (yield from self._check(backend, client, health))
+        except Postponed:
+            health.check_later()
+            return False
         except UpstreamUnavailable:
             health.leave_undecided()
             return False
@@ -43,24 +46,29 @@ class HealthChecks:
     def _check(self, backend: Backend, client: BackendClient, health: Health) -> Steps[bool]:
         runtime = yield from recognise(backend, client)
         loaded = yield from runtime.loaded_models(client)
-        if loaded is not None and runtime.key_of(health.model) not in map(runtime.key_of, loaded):
+        if not _is_loaded(backend, health.model, loaded):
             health.put_back()  # a check would load it, and whatever was wrong may have gone with it
             return False
         # To see whether the CPU is still needed would take a reload, so that repair lasts until the model is unloaded.
         lasting: Repair | None = "cpu" if health.remedy == "cpu" else None
         probe = Probe(client, runtime, self.plugins, health.model, health.load_options, lasting, QUESTION_SECONDS)
-        health.last_check = check = yield from probe.check()
+        health.note_check(check := (yield from probe.check()))
         if check.verdict == "unreachable":
             health.leave_undecided()
             return False
-        if check.verdict != "failed":
+        if not health.condemns(check):
             health.put_back(lasting)
             return False
         if not health.remedy:
             if not health.out:
                 log.warning("%s leaves the rotation: %s gave %s", backend.name, ascii(health.model), check.detail)
             health.take_out()
-        return (yield from self._repair(backend, probe, health))
+        if health.may_be_repaired() and (yield from self._repair(backend, probe, health)):
+            return True
+        if not health.out:
+            health.remedy = None
+            health.take_out()
+        return False
 
     def _repair(self, backend: Backend, probe: Probe, health: Health) -> Steps[bool]:
         for repair in self.repairs:
@@ -76,10 +84,19 @@ class HealthChecks:
             if check.verdict == "passed":
                 if remedy is None or remedy != health.remedy:
                     log.warning("%s answers well again after the repair %r", backend.name, repair)
-                health.last_check = check
+                health.note_check(check)
                 health.put_back(remedy)
                 return True
-        if not health.out:
-            health.remedy = None
-            health.take_out()
+            if repair != "cache":
+                health.note_failed_repairs()
+            if repair == "cpu":  # or it would stay there, and be slow as well
+                yield from probe.runtime.reload(probe.client, health.model, backend.streams)
         return False
+
+
+def _is_loaded(backend: Backend, model: str, loaded: Collection[str] | None) -> bool:
+    """A runtime that does not say may swap models, and then holds only the one that was last asked for."""
+    if loaded is None:
+        has_one_model = len(list(backend.catalogue.models)) == 1
+        return has_one_model or backend.last_model in ("", model)
+    return backend.key_of(model) in map(backend.key_of, loaded)

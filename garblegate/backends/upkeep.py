@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from garblegate.backends.backend import JSON_HEADERS, UNRECOGNISED, Backend
+from garblegate.backends.fingerprinting import is_fingerprint_due, take_fingerprint
 from garblegate.backends.health import FIRST_BACK_OFF, Health
 from garblegate.backends.keys import present_key
-from garblegate.backends.listing import learn_models
 from garblegate.backends.recognition import recognise
 from garblegate.backends.repair import HealthChecks
 from garblegate.errors import UpstreamUnavailable
@@ -24,13 +24,13 @@ class Upkeep:
     checks_for: Callable[[str], HealthChecks | None]
     learns_keys: bool
     """Whether fallbacks need to know if this back end asks for a key."""
-    lists_models: bool = False
+    takes_fingerprints: bool = False
 
     def is_due(self) -> bool:
         if self.backend.has_upkeep_running or self.backend.may_be_disturbed():
             return False
-        is_question_due = self._is_key_question_due() or self._is_listing_due() or self._is_first_look_due()
-        return is_question_due or bool(self._due_checks())
+        is_question_due = self._is_key_question_due() or self._is_first_look_due()
+        return is_question_due or bool(self._due_checks() or self._due_fingerprints())
 
     def run(self) -> Steps[None]:
         """It does nothing if another run got there first."""
@@ -50,20 +50,23 @@ class Upkeep:
         if self._is_key_question_due():
             client, runtime = backend.client(JSON_HEADERS), backend.runtime or UNRECOGNISED
             backend.keys.note_reply_without_key((yield from present_key(client, runtime, "")))
-        if self._is_listing_due():
-            yield from learn_models(backend, backend.client())
         if self._is_first_look_due():
             yield from self._find_loaded()
         for health, checks in self._due_checks():
             if health.is_due():
-                yield from checks.check(backend, backend.client(), health)
+                yield from checks.check(backend, backend.client(must_give_way=backend.may_be_disturbed), health)
+        for health, checks in self._due_fingerprints():
+            yield from take_fingerprint(backend, health, checks.plugins)
 
     def _due_checks(self) -> list[tuple[Health, HealthChecks]]:
-        due = [health for health in list(self.backend.health.values()) if health.is_due()]
-        return [(health, checks) for health in due if (checks := self.checks_for(health.model))]
+        return self._with_checks([health for health in list(self.backend.health.values()) if health.is_due()])
 
-    def _is_listing_due(self) -> bool:
-        return self.lists_models and self.backend.catalogue.refresh_at <= time.monotonic()
+    def _due_fingerprints(self) -> list[tuple[Health, HealthChecks]]:
+        healths = list(self.backend.health.values()) if self.takes_fingerprints else []
+        return self._with_checks([health for health in healths if is_fingerprint_due(self.backend, health)])
+
+    def _with_checks(self, healths: list[Health]) -> list[tuple[Health, HealthChecks]]:
+        return [(health, checks) for health in healths if (checks := self.checks_for(health.model))]
 
     def _is_key_question_due(self) -> bool:
         return self.learns_keys and self.backend.keys.ask_at <= time.monotonic()
@@ -83,8 +86,8 @@ class Upkeep:
         if backend.runtime:
             backend.find_loaded_at = math.inf
         for model, load_options in (loaded or {}).items():
-            if not backend.known_health(model) and self.checks_for(model):
-                health = backend.health_of(model)
+            health = backend.health_of(model)
+            if not (health.last_check or health.check_at):
                 health.load_options = load_options
                 health.check_now()
 

@@ -98,21 +98,24 @@ def doctor(
         str, typer.Argument(metavar="URL|MODEL", help="A runtime, a model to run here, or a back end's name.")
     ],
     name: Annotated[str | None, typer.Option(help="Which of the runtime's models to examine.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="URL|MODEL|FILE", help="Compare it with a trusted run of the same weights."),
+    ] = None,
+    against_name: Annotated[str | None, typer.Option(help="The model's name on the trusted runtime.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save its fingerprint, for --against.")] = None,
     context: Annotated[bool, typer.Option("--context", help="Also find how long a prompt it can recall.")] = False,
     config: ConfigFile = None,
     no_reference: NoReference = False,
     as_json: AsJson = False,
 ) -> None:
     """Examine a back end, and name what is likely wrong. Exits with 1 if it is not healthy."""
-    from garblegate.cli.doctor import run
+    from garblegate.cli.doctor import Wanted, run
 
     settings = load_settings(config, _detector_overrides(None, no_reference, None))
-    configured = [one for one in settings.backends if target in (one.name, one.url)]
-    is_url = "://" in target or re.fullmatch(r"[\w.-]+:\d+", target)
-    settings.backends = configured[:1] or [
-        BackendSettings(url=target) if is_url else BackendSettings(model=target, check=False)
-    ]
-    if not run(settings, name, context, as_json):
+    wanted = Wanted(name, context, _backend_named(against, settings) if against else None, against_name, save)
+    settings.backends = [_backend_named(target, settings)]
+    if not run(settings, wanted, as_json):
         raise typer.Exit(1)
 
 
@@ -167,6 +170,13 @@ def plugins() -> None:
 
     if not run():
         raise typer.Exit(1)
+
+
+def _backend_named(target: str, settings: Settings) -> BackendSettings:
+    if configured := [one for one in settings.backends if target in (one.name, one.url)]:
+        return configured[0]
+    is_url = "://" in target or re.fullmatch(r"[\w.-]+:\d+", target)
+    return BackendSettings(url=target) if is_url else BackendSettings(model=target, check=False)
 
 
 def _detector_overrides(reference: str | None, no_reference: bool, sensitivity: float | None) -> dict[str, Any]:

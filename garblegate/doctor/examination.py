@@ -1,28 +1,17 @@
-"""The doctor's tests."""
+"""The doctor's tests with known answers."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import AsyncIterator
+from dataclasses import replace
 
-from garblegate.backends.probe import CHAT_TOKENS, CHAT_TURNS, Answer, Probe
+from garblegate.backends.health import Check
+from garblegate.backends.probe import CHAT_TOKENS, CHAT_TURNS, OPEN_QUESTION, OPEN_TOKENS, Answer, Probe
 from garblegate.doctor import causes
-from garblegate.steps import Steps
+from garblegate.doctor.result import Result, Run, judged
 from garblegate.wire.documents import Json
 
-Run = Callable[[Steps[Any]], Awaitable[Any]]
-
 TURNS = (*CHAT_TURNS, ("What is the capital of Spain?", "madrid"))
-OPEN_QUESTIONS = ("Why is the sky blue?", "How do I boil an egg?")
-OPEN_TOKENS = 64
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    test: str
-    verdict: Literal["passed", "warning", "failed", "skipped"]
-    detail: str = ""
-    cause: str = ""
+OPEN_QUESTIONS = (OPEN_QUESTION, "How do I boil an egg?")
 
 
 class Examination:
@@ -32,29 +21,40 @@ class Examination:
         self._chats = True
         """Whether it answers a plain question in a few tokens. Base and reasoning models do not."""
 
-    async def results(self) -> AsyncIterator[Result]:
+    async def results(self, is_brief: bool = False) -> AsyncIterator[Result]:
+        """A test that would fail for the reason that an earlier one did is left out, with its wrong advice."""
         yield (known := await self._known_answers())
-        if known.verdict == "failed" and known.cause != causes.LATER_TURNS:
+        if is_brief or known.cause not in ("", causes.TEMPLATE, causes.LATER_TURNS):
             return
-        yield await self._open_questions()
+        yield (sampled := await self._open_questions())
+        if sampled.verdict == "failed":
+            return
         cached = await self._converse(self._probe)
         can_bypass = "cache" in self._probe.runtime.repairs
         uncached = await self._converse(replace(self._probe, remedy="cache")) if can_bypass else cached
-        yield _judged("Several turns", cached, causes.LATER_TURNS if uncached else causes.PROMPT_CACHE)
+        yield judged("Several turns", cached, causes.LATER_TURNS if uncached else causes.PROMPT_CACHE)
         if can_bypass:
-            yield _judged("Several turns, no prompt cache", uncached, causes.LATER_TURNS)
+            yield judged("Several turns, no prompt cache", uncached, causes.LATER_TURNS)
         else:
             yield Result("Several turns, no prompt cache", "skipped", "this runtime cannot bypass its cache")
-        yield await self._parallel_requests()
+        if not uncached:
+            yield await self._parallel_requests()
 
     async def _known_answers(self) -> Result:
         test, check = "Known answers", await self._run(self._probe.check())
         if check.verdict == "passed":
             self._chats = not check.detail
             return Result(test, "passed") if self._chats else Result(test, "warning", check.detail, causes.TEMPLATE)
-        if check.verdict != "failed":
-            return Result(test, "failed", check.detail, causes.NO_ANSWER)
-        return Result(test, "failed", check.detail, causes.LATER_TURNS if check.turn > 1 else causes.COMPUTATION)
+        if check.verdict == "wrong":
+            return Result(test, "failed", check.detail, causes.OTHER_TRADE)
+        if check.verdict == "inconclusive" and check.status == 200:
+            self._chats = False
+            return Result(test, "warning", "it was still thinking", causes.TEMPLATE)
+        return Result(test, "failed", check.detail, causes.of_check(check, await self._is_on_a_gpu(check)))
+
+    async def _is_on_a_gpu(self, check: Check) -> bool | None:
+        probe = self._probe
+        return await self._run(probe.runtime.is_on_a_gpu(probe.client, probe.model)) if check.status == 200 else None
 
     async def _open_questions(self) -> Result:
         """Some faults show only in a longer answer, or only when it is sampled."""
@@ -67,7 +67,7 @@ class Examination:
             answers = [await self._run(steps) for steps in asked]
             wrong = [answer for answer, (_, word) in zip(answers, TURNS, strict=True) if not answer.has(word)]
             fault = str(wrong[0]) if len(wrong) == len(TURNS) else ""
-        return _judged("Sampled answers", fault, causes.COMPUTATION if self._chats else causes.TEMPLATE)
+        return judged("Sampled answers", fault, causes.SAMPLING if self._chats else causes.TEMPLATE)
 
     async def _converse(self, probe: Probe) -> str:
         messages: list[Json] = []
@@ -83,7 +83,7 @@ class Examination:
         asking = (self._run(self._probe.chat(_asking(question), CHAT_TOKENS)) for question, _ in TURNS)
         answers = await asyncio.gather(*asking)
         faults = (self._fault_in(answer, word) for answer, (_, word) in zip(answers, TURNS, strict=True))
-        return _judged("Parallel requests", next(filter(None, faults), ""), causes.BATCHING)
+        return judged("Parallel requests", next(filter(None, faults), ""), causes.BATCHING)
 
     def _fault_in(self, answer: Answer, word: str) -> str:
         return "" if answer.status == 200 and answer.has(word if self._chats else "") else str(answer)
@@ -91,7 +91,3 @@ class Examination:
 
 def _asking(question: str) -> list[Json]:
     return [{"role": "user", "content": question}]
-
-
-def _judged(test: str, fault: str, cause: str) -> Result:
-    return Result(test, "failed", fault, cause) if fault else Result(test, "passed")

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from garblegate.backends.probe import Probe
-from garblegate.doctor.examination import Run
+from garblegate.doctor.result import Run
 from garblegate.errors import ContextLengthExceeded
 
 SHORTEST = 128
 REFINEMENTS = 2
 TOKENS_A_SENTENCE = 10
+QUESTION_TOKENS = 60  # with its template
 SECRETS = ("walnut", "lantern")
 SUBJECTS = ("The river", "A small boat", "The old road", "The morning train", "A grey cat", "The market", "The wind")
 DOINGS = ("was quiet", "passed the bridge", "looked the same", "came into view", "was busy")
@@ -41,12 +42,15 @@ async def search(probe: Probe, run: Run, longest: int) -> AsyncIterator[Recall]:
         good, size = (recall.size, size) if recall.outcome == "recalled" else (good, recall.size)
 
 
+def filler(tokens: int) -> str:
+    sentences = map(" ".join, zip(*map(itertools.cycle, (SUBJECTS, DOINGS, TIMES)), strict=False))
+    return " ".join(itertools.islice(sentences, max(tokens, 0) // TOKENS_A_SENTENCE))
+
+
 async def _try(probe: Probe, run: Run, size: int) -> Recall:
     """A small model slips now and then, so the fact counts as lost only if two are."""
-    sentences = map(" ".join, zip(*map(itertools.cycle, (SUBJECTS, DOINGS, TIMES)), strict=False))
-    filler = " ".join(itertools.islice(sentences, max(size - 60, 0) // TOKENS_A_SENTENCE))
     for secret in SECRETS:
-        prompt = f'The secret word is "{secret}". Remember it.\n\n{filler}\n\nWhat is the secret word?'
+        prompt = f'The secret word is "{secret}". Remember it.\n\n{filler(size - QUESTION_TOKENS)}\n\nWhat is the secret word?'
         answer = await run(probe.chat([{"role": "user", "content": prompt}], tokens=32))
         if answer.status != 200:
             overflow = ContextLengthExceeded.read({"error": answer.text})

@@ -146,6 +146,7 @@ class Attempt:
         request, sending, backend = self._request, self.sending, self.sending.target.backend
         body = yield from self._body()
         self._shown_before = self._writer.shown.characters, self._writer.shown.reasoning_characters
+        backend.note_request(sending.target.model, len(request.body), sending.runtime.load_options(sending.document))
         backend.streams += 1
         try:
             is_busy = backend.is_busy if self._writer.holds_back else None
@@ -181,10 +182,10 @@ class Attempt:
         target = self.sending.target
         try:
             head = yield from receive_head(self._on_tick)
-        except UpstreamUnavailable:
-            target.backend.note_reachable(False)
+        except UpstreamUnavailable as failure:
+            target.backend.note_lost(failure.message)
             raise
-        target.backend.note_reachable(True)
+        target.backend.condition.note_request(head.status)
         if target.is_first and len(self._route.targets) > 1:
             target.backend.keys.note_status(target.headers, self.sending.path, head.status)
         return head

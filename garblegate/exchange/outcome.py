@@ -22,6 +22,9 @@ class AttemptRecord:
     verdict: GarbledOutput | None = None
     defect: Flaw | None = None
     """The one for which it was given up."""
+    model: str = ""
+    is_sound: bool | None = None
+    """Whether the back end knew an answer in the conversation that was cut, if it was asked."""
 
     @property
     def is_cut_call(self) -> bool:

@@ -154,7 +154,7 @@ class Planner:
     def _soundness_of(self, tried: Tried) -> Steps[Soundness]:
         target = tried.target
         soundness = yield from check_soundness(tried.attempt.sending, self._policy.plugins)
-        self._soundness[target.backend.name] = soundness
+        self._soundness[target.backend.name] = tried.soundness = soundness
         if soundness is Soundness.SOUND and (health := target.backend.known_health(target.model)):
             health.note_sound()
         return soundness
@@ -219,10 +219,11 @@ class Planner:
             case Answered():
                 if health := target.backend.known_health(target.model):
                     health.note_answer()
+                    health.drift.is_wanted |= bool(tried.attempt.flaws.found)
                 yield from tried.attempt.relay_trailer()
-            case Cut(verdict) if self._policy.health_checks and not (verdict.cause or afresh or is_mending):
+            case Cut(verdict) if self._policy.checks_for(target.model) and not (verdict.cause or afresh or is_mending):
                 load_options = sending.runtime.load_options(sending.document)
-                target.backend.health_of(target.model).note_cut(self._request.context.prompt, load_options)
+                target.backend.health_of(target.model).note_cut(load_options)
             case ErrorReply(reply):
                 tried.is_refused = target.is_home and reply.head.status < 500 and not self._cuts()
             case Refused():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from garblegate.errors import Flaw
+from garblegate.exchange.appeal import Soundness
 from garblegate.exchange.attempt import Attempt
 from garblegate.exchange.outcome import AttemptRecord, HealingRecord, Outcome, Result
 from garblegate.exchange.results import AttemptResult, Cut, Defective, ErrorReply, Failed, Overflowed, Refused, Skipped
@@ -23,6 +24,8 @@ class Tried:
     attempt: Attempt
     result: AttemptResult | None = None
     """None while it is under way, and for good if the client left."""
+    soundness: Soundness = Soundness.UNKNOWN
+    """What the question after its cut showed."""
     is_refused: bool = False
     """Its error is the request's own fault, so no other back end would do better."""
 
@@ -47,7 +50,8 @@ class Tried:
         verdict = self.result.verdict if isinstance(self.result, Cut) else None
         match self.result:
             case Cut() if verdict and is_guarding:
-                return AttemptRecord(backend, "cut", verdict.code, verdict)
+                is_sound = None if self.soundness is Soundness.UNKNOWN else self.soundness is Soundness.SOUND
+                return AttemptRecord(backend, "cut", verdict.code, verdict, model=self.target.model, is_sound=is_sound)
             case Defective(defect):
                 return AttemptRecord(backend, "defective", defect.code, defect=defect)
             case Failed(error):
@@ -64,7 +68,9 @@ class Tried:
                 return AttemptRecord(backend, "skipped", reason)
             case Refused(error):
                 return AttemptRecord(backend, "refused", error.code)
-        return AttemptRecord(backend, "served" if writer.has_answered else "abandoned", self._manner(), verdict)
+        return AttemptRecord(
+            backend, "served" if writer.has_answered else "abandoned", self._manner(), verdict, model=self.target.model
+        )
 
     def _manner(self) -> str:
         if healing := self.healing:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from garblegate.backends.backend import Backend
+from garblegate.backends.polling import Polling
 from garblegate.backends.upkeep import Upkeep
 from garblegate.errors import InvalidRequest
 from garblegate.exchange.headers import MODE_HEADER, for_fallback, for_first, is_foreign_page
@@ -17,22 +18,24 @@ class Router:
     """The back ends and the policy of one proxy or one protected client."""
 
     def __init__(
-        self, backends: Sequence[Backend], policy: Policy, guards_fallbacks: bool = False, by_model: bool = False
+        self, backends: Sequence[Backend], policy: Policy, guards_fallbacks: bool = False, is_proxy: bool = False
     ) -> None:
         """`guards_fallbacks` is for where callers are not the owner of the fallbacks.
 
-        Without `by_model`, every request is for the first back end, as where a client chose that itself.
+        Only a proxy routes by model, since a protected client chose its back end itself, and only a proxy polls.
         """
         self.backends = backends
         self.policy = policy
         self.default = backends[0]
         """It gets the requests that name no model that another has."""
-        self.by_model = by_model and len(backends) > 1
+        self.by_model = is_proxy and len(backends) > 1
         learns_keys = guards_fallbacks and len(backends) > 1 and not self.default.in_process
-        self._upkeep = [
-            Upkeep(backend, policy.checks_for, learns_keys and backend is self.default, self.by_model)
+        self._upkeep: list[Upkeep | Polling] = [
+            Upkeep(backend, policy.checks_for, learns_keys and backend is self.default, is_proxy)
             for backend in backends
         ]
+        if is_proxy:
+            self._upkeep += map(Polling, backends)
 
     def route(self, request: Request, caller: Caller = Caller.OWNER) -> Route:
         generates = request.format.generates(request.document)
@@ -64,7 +67,7 @@ class Router:
             in_doubt = list(self.backends)
         return [backend for backend in in_doubt if backend.catalogue.may_be_asked()]
 
-    def due_upkeep(self) -> list[Upkeep]:
+    def due_upkeep(self) -> list[Upkeep | Polling]:
         return [upkeep for upkeep in self._upkeep if upkeep.is_due()]
 
     def _backends_with(self, model: str) -> list[Backend]:

@@ -27,6 +27,7 @@ LONGEST_CYCLE = 8  # calls
 MOST_CYCLING_CALLS = 50  # thirty dice may be rolled at once
 MOST_CYCLES = 12  # of several calls. A light may be made to blink ten times
 STOPPED_CYCLING_CALLS, STOPPED_CYCLES = 8, 3  # where only the token limit ended them
+SHOWN_OF_A_CALL = 64  # characters, in the evidence of a cycle
 STUCK_TURNS = 5  # with the same result. An agent may poll a few times
 
 CONTROL_MARKS = re.compile(r"[<>|｜\[\]\n\ufffd]")
@@ -145,7 +146,11 @@ def _check_for_cycle(judges: Sequence[CallJudge], is_stopped: bool) -> None:
         if is_cycle and (period == 1 or len(set(latest)) > 1):
             what = "the same tool call" if period == 1 else f"the same {period} tool calls"
             message = f"The model made {what} {count // period} times, so garblegate cut it."
-            raise judges[-1].text.with_evidence(GarbledOutput("repetition_loop", message, "loop", 0, "tool"))
+            verdict = judges[-1].text.with_evidence(GarbledOutput("repetition_loop", message, "loop", 0, "tool"))
+            if evidence := verdict.evidence:  # the loop is in no one call
+                lines = (f"{judge.call.name} {judge.call.arguments[:SHOWN_OF_A_CALL]}" for judge in judges[-count:])
+                evidence.text, evidence.start, evidence.scores = "\n".join(lines), 0, []
+            raise verdict
 
 
 def _calls_for_proof(period: int, is_stopped: bool) -> int:

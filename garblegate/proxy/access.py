@@ -13,10 +13,9 @@ from garblegate.backends.backend import Backend
 from garblegate.errors import InvalidRequest
 from garblegate.exchange.route import Caller
 from garblegate.settings.schema import ServerSettings
+from garblegate.transports.urls import is_local_name
 
 FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
-# Public DNS serves no name under these, but for the last. There it is Tailscale that chooses the addresses.
-LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa", ".lan", ".ts.net")
 
 
 def check_target(request: web.BaseRequest, allowed_hosts: Sequence[str]) -> None:
@@ -32,7 +31,7 @@ def check_target(request: web.BaseRequest, allowed_hosts: Sequence[str]) -> None
 @lru_cache
 def _cannot_be_rebound(host: str) -> bool:
     """An address, or a name that a stranger cannot point at us."""
-    if "." not in host or host.endswith(LOCAL_SUFFIXES):
+    if is_local_name(host):
         return True
     try:
         ipaddress.ip_address(host)

@@ -44,7 +44,10 @@ class Proxy:
         self._jobs = JobPool()
         self._bodies = Bodies()
         self._repeats = Repeats()
-        history, self._metrics = History(), Metrics(deployment.assembly.backends, self._jobs)
+        history, self._metrics = (
+            History(lambda: self.deployment.assembly.backends),
+            Metrics(deployment.assembly.backends, self._jobs),
+        )
         self.own_routes = OwnRoutes(deployment.assembly, history, self._metrics)
         self.listeners: list[Callable[[Outcome], None]] = [history.record, self._metrics.record, report]
         self.running = 0

@@ -2,81 +2,140 @@
 
 import time
 from collections import Counter, deque
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 
 from garblegate.backends.backend import Backend
 from garblegate.doctor import causes
 from garblegate.errors import Evidence, Flaw, GarbledOutput
-from garblegate.exchange.outcome import Outcome
+from garblegate.exchange.outcome import AttemptRecord, Outcome
 from garblegate.wire.documents import Json
 
-MOST_INCIDENTS = 100
+MOST_REQUESTS = 2000
+MOST_INCIDENTS = 100  # which also keep their text
+MOST_LISTED = 100
+LONGEST_NAME = 256  # characters of a model's name, which a client chooses
 MINUTES = 60
 EXCERPT = 120
-ONE_PROMPT = "The back end passed its check after this, so the model probably lost its way on this one prompt."
+NO_EVIDENCE = Evidence("", "", 0, 0, None, [], 1)
+
+Found = tuple[AttemptRecord, GarbledOutput | Flaw]
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    summary: Json
+    record: Json
+    findings: Sequence[Found]
+    cause: str
+    """As it was known then."""
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, backends: Callable[[], Sequence[Backend]]) -> None:
         self.totals: Counter[str] = Counter()
+        self._backends = backends
         self._minutes: deque[tuple[int, Counter[str]]] = deque(maxlen=MINUTES)
-        self._incidents: deque[tuple[float, Outcome]] = deque(maxlen=MOST_INCIDENTS)
+        self._requests: deque[tuple[Json, Json]] = deque(maxlen=MOST_REQUESTS)
+        """The summary and the outcome record of each, the latest first."""
+        self._incidents: deque[Incident] = deque(maxlen=MOST_INCIDENTS)
 
     def record(self, outcome: Outcome) -> None:
-        now = time.time()
+        now, findings = time.time(), _findings_of(outcome)
+        summary = _summary(now, outcome, findings)
+        record = outcome.as_json() | {
+            "model": summary["model"],
+            "substitute_for": outcome.substitute_for[:LONGEST_NAME],
+        }
         if not self._minutes or self._minutes[-1][0] != now // 60:
             self._minutes.append((int(now // 60), Counter()))
-        self._minutes[-1][1][outcome.result] += 1
-        self.totals[outcome.result] += 1
-        if outcome.warnings:
-            self.totals["warned"] += 1
-        if _findings(outcome):
-            self._incidents.appendleft((now, outcome))
+        self._minutes[-1][1][summary["result"]] += 1
+        self.totals[summary["result"]] += 1
+        self._requests.appendleft((summary, record))
+        if findings:
+            with_excerpt = summary | {"excerpt": _excerpt(findings[0][1])}
+            self._incidents.appendleft(Incident(with_excerpt, record, findings, self._likely_cause(*findings[0])))
 
     def timeline(self) -> list[Json]:
         counts, now = dict(self._minutes), int(time.time() // 60)
         return [{"at": minute * 60, **counts.get(minute, {})} for minute in range(now - MINUTES + 1, now + 1)]
 
     def incidents(self) -> list[Json]:
-        return [_summary(at, outcome) for at, outcome in self._incidents]
+        return [incident.summary for incident in self._incidents]
 
-    def incident(self, request_id: str, backends: list[Backend]) -> Json | None:
-        at, outcome = next((pair for pair in self._incidents if pair[1].id == request_id), (0, None))
-        if outcome is None:
-            return None
-        name, verdict = _findings(outcome)[0]
-        backend = next((backend for backend in backends if backend.name == name), Backend(name))
-        evidence = asdict(verdict.evidence or Evidence("", "", 0, 0, None, [], 1))
-        about = {"verdict": verdict.as_json(), "evidence": evidence, "cause": _likely_cause(verdict, backend, at)}
-        return outcome.as_json() | _summary(at, outcome) | about
+    def search(self, request_id: str, backend: str, model: str, code: str) -> Json:
+        """The incidents, or with any of these the requests of every kind that match. Also what there is to choose."""
+        by_id = {summary["id"]: summary for summary, _ in self._requests} | {one["id"]: one for one in self.incidents()}
+        wanted = {"backends": backend, "models": model, "codes": code}
+        found = [
+            summary
+            for summary in by_id.values()
+            if request_id.strip().lower() in summary["id"]
+            and all(not value or value in summary[key] for key, value in wanted.items())
+        ]
+        choices = {key: sorted({value for summary in by_id.values() for value in summary[key]}) for key in wanted}
+        is_search = request_id or backend or model or code
+        return {"requests": found[:MOST_LISTED] if is_search else self.incidents(), "choices": choices}
+
+    def details(self, request_id: str) -> Json | None:
+        for incident in self._incidents:
+            if incident.summary["id"] == request_id:
+                findings = [_shown(*found) for found in incident.findings]
+                return incident.record | incident.summary | {"findings": findings, "cause": incident.cause}
+        requests = (record | summary for summary, record in self._requests if summary["id"] == request_id)
+        return next((request | {"findings": []} for request in requests), None)
+
+    def _likely_cause(self, attempt: AttemptRecord, finding: GarbledOutput | Flaw) -> str:
+        backend = next((backend for backend in self._backends() if backend.name == attempt.backend), None)
+        health = backend.known_health(attempt.model) if backend else None
+        if isinstance(finding, GarbledOutput) and finding.cause:
+            return finding.cause
+        if health and health.out and health.last_check and health.condemns(health.last_check):
+            return causes.of_check(health.last_check)
+        if health and health.drift.since:
+            return causes.DRIFT
+        if isinstance(finding, Flaw):
+            return causes.DEFECT if finding.weight == "defect" else causes.BLEMISH
+        if finding.code == "leaked_tokens":
+            return causes.STOP_TOKENS
+        return {True: causes.ONE_PROMPT, False: causes.UNSOUND, None: causes.NOT_KNOWN}[attempt.is_sound]
 
 
-def _findings(outcome: Outcome) -> list[tuple[str, GarbledOutput | Flaw]]:
-    """Each with its back end."""
-    given_up = [(one.backend, found) for one in outcome.attempts if (found := one.verdict or one.defect)]
-    return [*given_up, *((outcome.attempts[-1].backend, flaw) for flaw in outcome.warnings)]
+def _findings_of(outcome: Outcome) -> list[Found]:
+    given_up = [(attempt, found) for attempt in outcome.attempts if (found := attempt.verdict or attempt.defect)]
+    return [*given_up, *((outcome.attempts[-1], flaw) for flaw in outcome.warnings)]
 
 
-def _summary(at: float, outcome: Outcome) -> Json:
-    backend, verdict = _findings(outcome)[0]
-    evidence = verdict.evidence
-    excerpt = evidence.text[max(verdict.onset - evidence.start, 0) :][:EXCERPT] if evidence else ""
-    result: str = "observed" if outcome.mode == "observe" else outcome.result
-    if result == "served":
+def _summary(at: float, outcome: Outcome, findings: Sequence[Found]) -> Json:
+    """It has none of the text."""
+    result: str = outcome.result
+    if outcome.mode == "observe" and outcome.verdict:
+        result = "observed"
+    elif result == "served" and outcome.warnings:
         result = "warned"
-    return {"id": outcome.id, "at": at, "result": result, "backend": backend, "code": verdict.code, "excerpt": excerpt}
+    backends = list(dict.fromkeys(attempt.backend for attempt in outcome.attempts))
+    models = dict.fromkeys(
+        name[:LONGEST_NAME] for name in (outcome.model, *(one.model for one in outcome.attempts)) if name
+    )
+    codes = list(dict.fromkeys(finding.code for _, finding in findings))
+    return {
+        "id": outcome.id,
+        "at": at,
+        "result": result,
+        "backend": findings[0][0].backend if findings else "".join(backends[-1:]),
+        "model": outcome.model[:LONGEST_NAME],
+        "code": "".join(codes[:1]),
+        "backends": backends,
+        "models": list(models),
+        "codes": codes,
+    }
 
 
-def _likely_cause(verdict: GarbledOutput | Flaw, backend: Backend, at: float) -> str:
-    if isinstance(verdict, Flaw):
-        return causes.DEFECT if verdict.weight == "defect" else causes.BLEMISH
-    if verdict.cause:
-        return verdict.cause
-    if verdict.code == "leaked_tokens":
-        return "The chat template or the stop tokens probably do not match the model."
-    checks = [health.last_check for health in backend.health.values() if health.last_check]
-    if failed := next((check for check in checks if check.verdict == "failed"), None):
-        return causes.LATER_TURNS if failed.turn > 1 else causes.COMPUTATION
-    if any(check.verdict == "passed" and check.at > at for check in checks):
-        return ONE_PROMPT
-    return f"Not known yet. If this happens on other prompts too, run garblegate doctor on {backend.name}."
+def _excerpt(finding: GarbledOutput | Flaw) -> str:
+    evidence = finding.evidence or NO_EVIDENCE
+    return evidence.text[max(finding.onset - evidence.start, 0) :][:EXCERPT]
+
+
+def _shown(attempt: AttemptRecord, finding: GarbledOutput | Flaw) -> Json:
+    about = {"backend": attempt.backend, "outcome": attempt.outcome, "weight": "garbage"}
+    return about | finding.as_json() | {"evidence": asdict(finding.evidence or NO_EVIDENCE)}

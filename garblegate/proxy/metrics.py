@@ -1,14 +1,36 @@
 """Prometheus metrics. Every label comes from the settings or from a fixed set, never from a request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from garblegate.backends.backend import Backend
 from garblegate.exchange.outcome import RESULTS, Outcome
 from garblegate.transports.jobs import JobPool
 
 SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+OF_A_BACKEND: list[tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, Callable[[Backend], float]]] = [
+    (GaugeMetricFamily, "backend_up", "Whether it answers.", lambda backend: backend.condition.state == "up"),
+    (GaugeMetricFamily, "models_out_of_rotation", "Models that it is not trusted with.", Backend.count_out),
+    (GaugeMetricFamily, "models_drifted", "Models whose probabilities have moved.", Backend.count_drifted),
+    (CounterMetricFamily, "drifts", "Times that a model was found to have drifted.", lambda backend: backend.drifts),
+]
+
+
+class _BackendMetrics(Collector):
+    """These are read off the back ends when they are asked for."""
+
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        self.backends = backends
+
+    def collect(self) -> Iterator[Metric]:
+        for kind, name, about, read in OF_A_BACKEND:
+            family = kind(f"garblegate_{name}", about, labels=["backend"])
+            for backend in self.backends:
+                family.add_metric([backend.name], read(backend))
+            yield family
 
 
 class Metrics:
@@ -35,18 +57,11 @@ class Metrics:
         jobs.on_skip = counter("reference_skips", "Scoring jobs skipped because the model was behind or absent.").inc
         backlog = Gauge("garblegate_reference_backlog", "Scoring jobs running or waiting.", registry=registry)
         backlog.set_function(lambda: jobs.backlog)
-        self._out = Gauge(
-            "garblegate_models_out_of_rotation",
-            "Models that a back end is not trusted with.",
-            ["backend"],
-            registry=registry,
-        )
-        self.follow(backends)
+        self._backends = _BackendMetrics(backends)
+        registry.register(self._backends)
 
     def follow(self, backends: Sequence[Backend]) -> None:
-        self._out.clear()
-        for backend in backends:
-            self._out.labels(backend.name).set_function(backend.count_out)
+        self._backends.backends = backends
 
     def record(self, outcome: Outcome) -> None:
         self._requests[outcome.result].inc()

@@ -85,7 +85,7 @@ class Models:
 
 
 def _learn(target: Target) -> Steps[WholeReply | None]:
-    return learn_models(target.backend, target.backend.client(target.headers))
+    return learn_models(target.backend, target.backend.client(target.headers), is_poll=False)
 
 
 def _openai_models(target: Target) -> Steps[tuple[WholeReply | None, Sequence[Json]]]:

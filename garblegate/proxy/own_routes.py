@@ -1,23 +1,26 @@
 """garblegate's own routes, under `/garblegate/`."""
 
 import asyncio
-from dataclasses import asdict
+from collections.abc import Mapping
 from importlib.resources import files
 
 from aiohttp import web
 
-from garblegate.backends.backend import Backend
 from garblegate.detectors.hooks import plugin_name
 from garblegate.errors import InvalidRequest
 from garblegate.exchange.headers import is_same_origin
 from garblegate.proxy.access import has_secret, is_local
+from garblegate.proxy.cards import describe
 from garblegate.proxy.history import History
 from garblegate.proxy.metrics import Metrics
 from garblegate.settings.assembly import Assembly
 from garblegate.wire.documents import JSON_TYPE, Json, dump
 
 ASSETS = {"": ("index.html", "text/html"), "style.css": ("style.css", "text/css")}
-ASSETS |= {name: (name, "text/javascript") for name in ("app.js", "dom.js", "overview.js", "incident.js")}
+ASSETS |= {
+    name: (name, "text/javascript")
+    for name in ("app.js", "dom.js", "overview.js", "backends.js", "list.js", "incident.js")
+}
 PRIVATE = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -49,12 +52,9 @@ class OwnRoutes:
             return web.Response(
                 body=self._metrics.render(), headers={**PRIVATE, "Content-Type": "text/plain; version=0.0.4"}
             )
-        backends = self.assembly.backends
-        document = (
-            self._state() if route == "state" else self._history.incident(route.removeprefix("incidents/"), backends)
-        )
+        document = self._document(route, request.query)
         if document is None:
-            raise InvalidRequest("not_found", "There is no such page, or the incident is no longer kept.", 404)
+            raise InvalidRequest("not_found", "There is no such page, or the request is no longer kept.", 404)
         return web.Response(body=dump(document), content_type=JSON_TYPE, headers=PRIVATE)
 
     def _authorise(self, request: web.BaseRequest) -> None:
@@ -66,6 +66,13 @@ class OwnRoutes:
         if server.token is not None and not has_secret(request, [server.token]):
             raise InvalidRequest("token_required", "Give the token as a bearer token, or as the password.", 401)
 
+    def _document(self, route: str, query: Mapping[str, str]) -> Json | None:
+        if route == "state":
+            return self._state()
+        if route == "requests":
+            return self._history.search(*(query.get(name, "") for name in ("id", "backend", "model", "code")))
+        return self._history.details(route.removeprefix("incidents/"))
+
     def _state(self) -> Json:
         policy, reference = self.assembly.policy, self.assembly.reference
         return {
@@ -73,32 +80,8 @@ class OwnRoutes:
             "tasks": len(asyncio.all_tasks()),
             "detectors": [plugin_name(factory) for factory in policy.plugins.detectors],
             "reference": reference.state if reference else "off",
-            "backends": [_describe(backend) for backend in self.assembly.backends],
+            "backends": [describe(backend) for backend in self.assembly.backends],
             "totals": self._history.totals,
             "timeline": self._history.timeline(),
             "incidents": self._history.incidents(),
         }
-
-
-def _describe(backend: Backend) -> Json:
-    models = []
-    for key in dict.fromkeys([*backend.health, *backend.windows]):
-        health, (_, window) = backend.health.get(key), backend.windows.get(key, (0, None))
-        sizes = (window.loaded, backend.trained_window or window.trained) if window else ()
-        models.append(
-            {
-                "model": health.model if health else key,
-                "window": min(filter(None, (*sizes, backend.context_window)), default=None),
-                "out": bool(health and health.out),
-                "remedy": health and health.remedy,
-                "check": health and health.last_check and asdict(health.last_check),
-            }
-        )
-    runtime = backend.runtime and backend.runtime.name
-    return {
-        "name": backend.name,
-        "runtime": runtime,
-        "reachable": backend.reachable,
-        "streams": backend.streams,
-        "models": models,
-    }

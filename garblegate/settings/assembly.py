@@ -13,7 +13,7 @@ from garblegate.exchange.policy import ModelRules, Policy
 from garblegate.judge.text import TextJudge
 from garblegate.settings.detectors import plugins_of, reference_of
 from garblegate.settings.schema import BackendSettings, ModelSettings, Settings, SharedPolicy
-from garblegate.transports.urls import parse_root
+from garblegate.transports.urls import is_on_this_network, parse_root
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ def assemble(settings: Settings, previous: Assembly | None = None) -> Assembly:
     known = list(zip(previous.backends, previous.settings.backends, strict=True)) if previous else []
     backends: list[Backend] = []
     for number, described in enumerate(settings.backends, 1):
-        new = _backend(described)
+        new = backend_of(described)
         if any(new.name == earlier.name for earlier in backends):
             new.name += f"#{number}"  # one runtime can be its own fallback, with another model
         backends.append(next((old for old, was in known if (old.name, was) == (new.name, described)), new))
@@ -53,7 +53,7 @@ def _rules(settings: ModelSettings) -> ModelRules:
     return ModelRules(settings.context_window, settings.trained_window, settings.sensitivity, policy)
 
 
-def _backend(settings: BackendSettings) -> Backend:
+def backend_of(settings: BackendSettings) -> Backend:
     if settings.url is None:
         return Backend(settings.name or settings.model or "", runtime=EmbeddedModel(), in_process=True)
     root = parse_root(settings.url)
@@ -70,6 +70,7 @@ def _backend(settings: BackendSettings) -> Backend:
         name=settings.name or f"{root.host_port_subcomponent}{root.raw_path.rstrip('/')}",
         models=settings.models,
         credentials=credentials,
+        is_local=is_on_this_network(root.host or ""),
         runtime=None if settings.runtime == "auto" else RUNTIMES[settings.runtime](),
         context_window=settings.context_window,
         trained_window=settings.trained_window,

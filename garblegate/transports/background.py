@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Iterable, Mapping
 
+from garblegate.backends.polling import Polling
 from garblegate.backends.upkeep import Upkeep
 from garblegate.transports.asynchronous import AsyncDriver
 from garblegate.transports.blocking import complete
@@ -11,7 +12,7 @@ from garblegate.transports.jobs import JobPool
 from garblegate.transports.upstream import BlockingUpstream, Upstream
 
 
-def start_on_threads(due: Iterable[Upkeep], upstreams: Mapping[str, BlockingUpstream]) -> None:
+def start_on_threads(due: Iterable[Upkeep | Polling], upstreams: Mapping[str, BlockingUpstream]) -> None:
     for upkeep in due:
         threading.Thread(target=complete, args=(upkeep.run(), upstreams), name="garblegate-checks", daemon=True).start()
 
@@ -21,7 +22,7 @@ class UpkeepTasks:
         self._jobs = jobs
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, due: Iterable[Upkeep], upstreams: Mapping[str, Upstream]) -> None:
+    def start(self, due: Iterable[Upkeep | Polling], upstreams: Mapping[str, Upstream]) -> None:
         for upkeep in due:
             task = asyncio.create_task(AsyncDriver(upkeep.run(), upstreams, self._jobs).complete())
             self._tasks.add(task)

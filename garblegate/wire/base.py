@@ -24,6 +24,8 @@ from garblegate.wire.prompts import CLOSING_TURN, Prefill, follow_up_chat, offer
 from garblegate.wire.spans import LongArray
 
 Splice = Callable[[Json], list[Json]]
+TokenChoice = tuple[str, list[tuple[str, float | None]]]
+"""A token that was generated, and the likeliest ones at its place with their log-probabilities."""
 MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 """What reading a document of the wrong shape raises."""
 WRONG_FORMAT = "sent a reply that is not in the format of the request"
@@ -161,6 +163,13 @@ class Format(ABC):
     def read_whole(self, data: Json, frame: Frame) -> None:
         """Adds to `frame` the deltas of a whole reply."""
 
+    def asking_for_logprobs(self, top: int) -> Json:
+        """This and the next are for the formats in which runtimes continue a plain text."""
+        raise NotImplementedError
+
+    def logprobs_in(self, reply: Json) -> list[TokenChoice]:
+        raise NotImplementedError
+
     def model_of(self, data: Json) -> str:
         return str(data.get("model") or "")
 
@@ -198,6 +207,14 @@ class Format(ABC):
 
     def error_frame(self, error: GarblegateError, last: Json | None) -> bytes:
         return self.encode(self.error_body(error))
+
+
+def token_choices(entries: Any) -> list[TokenChoice]:
+    """From the shape that OpenAI's chat has, which llama-server and Ollama also give for a plain text."""
+    return [
+        (entry["token"], [(one["token"], one["logprob"]) for one in entry.get("top_logprobs") or ()])
+        for entry in objects_in(entries)
+    ]
 
 
 def reported(error: Any) -> UpstreamUnavailable:

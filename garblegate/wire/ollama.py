@@ -4,7 +4,7 @@ from typing import Any
 
 from garblegate.detectors.api import Context
 from garblegate.errors import GarblegateError
-from garblegate.wire.base import Format
+from garblegate.wire.base import Format, TokenChoice, token_choices
 from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, dump, merge, object_in, text_of
 from garblegate.wire.framing import NDJSON
@@ -110,6 +110,12 @@ class OllamaGenerate(OllamaFormat):
     def context(self, request: Json) -> Context:
         prompt = prompt_of(*map(request.get, ("system", "prompt", "suffix")))
         return self._context(request, prompt, prompt_of(request.get("prompt")), self.is_templated(request))
+
+    def asking_for_logprobs(self, top: int) -> Json:
+        return {"logprobs": True, "top_logprobs": top}
+
+    def logprobs_in(self, reply: Json) -> list[TokenChoice]:
+        return token_choices(reply.get("logprobs"))
 
     def is_templated(self, request: Json) -> bool:
         return not (request.get("raw") or request.get("suffix"))

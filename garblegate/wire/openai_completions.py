@@ -1,6 +1,7 @@
 """OpenAI's text Completions."""
 
 from garblegate.detectors.api import Context
+from garblegate.wire.base import TokenChoice, token_choices
 from garblegate.wire.deltas import Finish, Frame, TextDelta
 from garblegate.wire.documents import Json, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat
@@ -32,6 +33,14 @@ class OpenAICompletions(ChoicesFormat):
 
     def prefill(self, request: Json, prefill: Prefill) -> Json | None:
         return prefill_prompt(request, prefill)
+
+    def asking_for_logprobs(self, top: int) -> Json:
+        return {"logprobs": top}
+
+    def logprobs_in(self, reply: Json) -> list[TokenChoice]:
+        given = reply["choices"][0].get("logprobs") or {}
+        places = zip(given.get("tokens") or (), given.get("top_logprobs") or (), strict=False)
+        return token_choices(given.get("content")) or [(token, list(top.items())) for token, top in places]
 
     def choice_with(self, text: str) -> Json:
         return {"text": text}

@@ -105,12 +105,12 @@ def llama_cpp_python_server(fault=None):
 
 
 @contextmanager
-def ollama_server(**faults):
+def ollama_server(settings=None, **faults):
     """Ollama, with a model under each name."""
     port = free_port()
     with tempfile.TemporaryDirectory() as home:
         environment = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_MODELS": home, "HOME": home, "OLLAMA_NO_CLOUD": "1"}
-        with running([program("ollama"), "serve"], port, "/api/version", **environment) as url:
+        with running([program("ollama"), "serve"], port, "/api/version", **environment, **(settings or {})) as url:
             for name, fault in faults.items():
                 create_ollama_model(url, name, model_file(fault))
             yield url

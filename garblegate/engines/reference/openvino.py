@@ -22,11 +22,11 @@ class OpenVinoEngine:
     def tokenize(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).input_ids.data[0].tolist()) if text else []
 
-    def open(self) -> "_Session":
-        return _Session(self._model.create_infer_request())
+    def open(self) -> "OpenVinoSession":
+        return OpenVinoSession(self._model.create_infer_request())
 
 
-class _Session:
+class OpenVinoSession:
     def __init__(self, request: Any) -> None:
         self._request = request
 
