@@ -90,7 +90,7 @@ class Health:
     def note_check(self, check: Check) -> None:
         self.last_check = check
         self.has_answered_rightly |= check.verdict == "passed"
-        if self._unchecked_cuts and not self.condemns(check):
+        if self._has_been_cut and not self.condemns(check):
             self._rests_until = time.monotonic() + REST_AFTER_ACQUITTAL
 
     def note_failed_repairs(self) -> None:

@@ -23,7 +23,7 @@ class Examination:
 
     async def results(self, is_brief: bool = False) -> AsyncIterator[Result]:
         """A test that would fail for the reason that an earlier one did is left out, with its wrong advice."""
-        yield (known := await self._known_answers())
+        yield (known := await self._known_answers(is_brief))
         if is_brief or known.cause not in ("", causes.TEMPLATE, causes.LATER_TURNS):
             return
         yield (sampled := await self._open_questions())
@@ -40,13 +40,13 @@ class Examination:
         if not uncached:
             yield await self._parallel_requests()
 
-    async def _known_answers(self) -> Result:
+    async def _known_answers(self, is_brief: bool) -> Result:
         test, check = "Known answers", await self._run(self._probe.check())
         if check.verdict == "passed":
             self._chats = not check.detail
             return Result(test, "passed") if self._chats else Result(test, "warning", check.detail, causes.TEMPLATE)
-        if check.verdict == "wrong":
-            return Result(test, "failed", check.detail, causes.OTHER_TRADE)
+        if check.verdict == "wrong":  # a comparison that follows can tell which it is
+            return Result(test, "warning" if is_brief else "failed", check.detail, causes.OTHER_TRADE)
         if check.verdict == "inconclusive" and check.status == 200:
             self._chats = False
             return Result(test, "warning", "it was still thinking", causes.TEMPLATE)

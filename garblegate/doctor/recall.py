@@ -49,8 +49,9 @@ def filler(tokens: int) -> str:
 
 async def _try(probe: Probe, run: Run, size: int) -> Recall:
     """A small model slips now and then, so the fact counts as lost only if two are."""
+    between = filler(size - QUESTION_TOKENS)
     for secret in SECRETS:
-        prompt = f'The secret word is "{secret}". Remember it.\n\n{filler(size - QUESTION_TOKENS)}\n\nWhat is the secret word?'
+        prompt = f'The secret word is "{secret}". Remember it.\n\n{between}\n\nWhat is the secret word?'
         answer = await run(probe.chat([{"role": "user", "content": prompt}], tokens=32))
         if answer.status != 200:
             overflow = ContextLengthExceeded.read({"error": answer.text})

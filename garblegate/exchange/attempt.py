@@ -69,6 +69,7 @@ class Attempt:
         self._unwritten: list[Frame] = []
         """Frames that the judge has released, and that will leave together."""
         self._is_whole_reply = True
+        self._last_relayed = b""
         self._has_begun = False
         self._has_ended = False
         self._held_since = 0.0
@@ -85,6 +86,16 @@ class Attempt:
     @property
     def failed_plugins(self) -> list[str]:
         return self.sending.failed_plugins + (self.judge.failed_detectors if self.judge else [])
+
+    @property
+    def has_relayed_all(self) -> bool:
+        """For observing. A client may leave as soon as it has the final event, before we have read that."""
+        if self._has_ended or (self.judge and self.judge.is_whole):
+            return True
+        with suppress(UpstreamUnavailable):
+            frames = Splitter(self.sending.format.framing).feed(self._last_relayed)
+            return any(self.sending.format.decode(raw).is_final for raw in frames[-2:])
+        return False
 
     def run(self, preparation: Steps[None]) -> Steps[AttemptResult]:
         """The connection to the back end is left open, for the planner to close or to read to its end."""
@@ -241,7 +252,9 @@ class Attempt:
         self._has_ended = not data
         if self._silence:
             self._silence.note_bytes()
-        elif data:
+            return self._splitter.feed(data)
+        self._last_relayed = data or self._last_relayed
+        if data:
             yield data
         return self._splitter.feed(data)
 

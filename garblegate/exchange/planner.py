@@ -54,6 +54,8 @@ class Planner:
         return self._guard() if self._route.mode == "guard" else self._observe()
 
     def outcome(self) -> Outcome:
+        if self._tried and not self._writer.holds_back:
+            self._writer.has_answered &= self._tried[-1].attempt.has_relayed_all
         return outcome_of(
             self._id, self._route, self._request.format.name, self._tried, self._writer, self._has_given_up
         )

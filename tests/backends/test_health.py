@@ -1,6 +1,5 @@
 import asyncio
 import math
-import time
 
 import pytest
 from aiohttp import web
@@ -14,20 +13,9 @@ from garblegate.exchange.policy import Policy
 from garblegate.steps import Do, Tick
 from tests.support import chat
 from tests.support.formats import ollama_chat
+from tests.support.models import until
 from tests.support.servers import mock, proxy
 from tests.support.texts import FLOOD
-
-
-@pytest.fixture(autouse=True)
-def quick_health(monkeypatch):
-    monkeypatch.setattr(health, "CHECK_DELAY", 0)
-    monkeypatch.setattr(health, "FIRST_BACK_OFF", 0.1)
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not await condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
 
 
 class FakeOllama:
@@ -115,15 +103,22 @@ async def test_one_prompt_that_loops_does_not_condemn_a_back_end(http):
     assert ollama.loaded
 
 
-def test_cuts_on_several_prompts_in_a_row_do():
-    state = health.Health("m")
-    for prompt in "abc":
-        state.note_cut(prompt, {})
-        if prompt == "a":
-            state.note_answer()
-    assert not state.out
-    state.note_cut("d", {})
-    assert state.out and state.check_at > time.monotonic()
+async def test_a_model_that_never_worked_is_not_repaired_unasked_and_a_useless_repair_is_undone(http):
+    ollama = FakeOllama()
+    async with mock(ollama) as upstream, proxy(upstream, health_checks=True) as url:
+        await until(lambda: ollama.generations)
+        await asyncio.sleep(0.5)
+        assert not any(asked["options"].get("num_gpu") == 0 for asked in ollama.generations)
+        assert (await ask(http, url)).status == 502
+        await until(lambda: ollama.generations[-1]["options"].get("num_gpu") == 0 and not ollama.loaded)
+
+
+def test_cuts_keep_out_only_a_model_that_has_never_been_checked():
+    unknown, known = health.Health("m"), health.Health("m", last_check=health.Check("passed"))
+    for _ in range(3):
+        unknown.note_cut({})
+        known.note_cut({})
+    assert unknown.out and unknown.is_due() and not known.out
 
 
 def test_a_check_gives_up_on_a_back_end_that_never_answers():

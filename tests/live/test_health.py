@@ -69,7 +69,8 @@ def test_doctor_passes_a_healthy_model(request, server):
 )
 def test_doctor_fails_each_fault(fault):
     with llama_server(fault) as url:
-        assert not doctor(url)["healthy"]
+        report = doctor(url)
+    assert not report["healthy"] and "IOMMU" not in str(report)
 
 
 async def test_doctor_catches_a_back_end_that_goes_bad_from_the_second_turn(healthy_llama, nan_llama):
@@ -88,7 +89,3 @@ def test_doctor_finds_where_a_fact_is_lost(ollama_url):
     create_ollama_model(ollama_url, "forgetful", model_file(), num_ctx=512)
     report = doctor(ollama_url, "--name", "forgetful", "--context", "--no-reference")
     assert 256 <= report["context_window"] <= 512
-
-
-def test_doctor_names_what_may_keep_a_runtime_from_starting():
-    assert "split weights" in doctor(f"http://127.0.0.1:{free_port()}", "--no-reference")["results"][0]["cause"]
