@@ -33,7 +33,7 @@ from tests.support.runtimes import GRANITE_TEMPLATE, create_ollama_model, llama_
 
 HARMLESS = [
     ("llama-server", {"options": ["-t", 2]}),
-    ("llama-server", {"options": ["-b", 1, "-ub", 1]}),
+    ("llama-server", {"options": ["-ub", 1]}),
     ("llama-server", {"options": ["-ub", 4, "-np", 2]}),
     ("llama-server", {"options": ["-fa", "off"]}),
     ("llama-server", {"options": ["-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"]}),
