@@ -7,7 +7,7 @@ from garblegate.adapters.llama_server import LlamaServer
 from garblegate.adapters.runtime import Repair, is_owned_by
 from garblegate.steps import Steps
 from garblegate.wire.deltas import Frame
-from garblegate.wire.documents import Json, items_in, object_in
+from garblegate.wire.documents import Json, items_in, object_in, objects_in
 
 
 class LlamaSwap(LlamaServer):
@@ -27,6 +27,14 @@ class LlamaSwap(LlamaServer):
     def is_notice(self, frame: Frame) -> bool:
         """While it loads a model it streams a banner as reasoning, in documents that have nothing but choices."""
         return frame.data is not None and frame.data.keys() == {"choices"} and not frame.text()
+
+    def note_listing(self, listing: Json) -> None:
+        super().note_listing(listing)
+        self._is_router = True  # older releases list no status
+
+    def loaded_models(self, client: BackendClient) -> Steps[dict[str, Json] | None]:
+        running = objects_in((yield from client.get("/running")).get("running"))
+        return {one["model"]: {} for one in running if one.get("state") == "ready"}
 
     def aliases_of(self, listed: Json) -> list[str]:
         about = object_in(object_in(listed.get("meta")).get("llamaswap"))

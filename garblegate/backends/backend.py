@@ -131,12 +131,15 @@ class Backend:
         last = self._load_options.get(self.key_of(model), {})
         return last | {"options": last.get("options", {}) | listed["options"]}
 
-    def note_request(self, model: str, size: int, load_options: Json) -> None:
+    def note_request(self, model: str, load_options: Json) -> None:
         self.requests, self.last_model = self.requests + 1, model
-        if size > PROMPT_WORTH_KEEPING:
-            self._long_prompt_at = time.monotonic()
         if load_options:
             remember(self._load_options, self.key_of(model), load_options)
+
+    def note_cached(self, request_size: int) -> None:
+        """When a request ends, since its model may have taken several polls to load."""
+        if request_size > PROMPT_WORTH_KEEPING:
+            self._long_prompt_at = time.monotonic()
 
     def note_polled(self) -> None:
         self.poll_at = time.monotonic() + POLL_SECONDS

@@ -1,8 +1,9 @@
 """The models that a back end lists. They are remembered while it is down."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from garblegate.adapters.ollama import Ollama
 from garblegate.adapters.runtime import Runtime
 from garblegate.wire.documents import Json, objects_in
 from garblegate.wire.receiving import WholeReply
@@ -25,13 +26,14 @@ class Catalogue:
         """Its latest reply to `/v1/models`. None until it has given one."""
         self._names: set[str] = set()
         self._may_ask_at = 0.0
+        self._spelling: Callable[[str], str] = str
 
     @property
     def models(self) -> Iterable[Json]:
         return (model for model in objects_in((self.listing or {}).get("data")) if isinstance(model.get("id"), str))
 
     def has(self, model: str) -> bool:
-        return plain_name(model) in self._names
+        return self._spelling(model) in self._names
 
     def lacks(self, model: str) -> bool:
         return self.listing is not None and not self.has(model)
@@ -44,7 +46,10 @@ class Catalogue:
             return
         self.listing = reply.json
         runtime.note_listing(reply.json)
-        self._names = {plain_name(name) for model in self.models for name in (model["id"], *runtime.aliases_of(model))}
+        self._spelling = plain_name if isinstance(runtime, Ollama) else str
+        self._names = {
+            self._spelling(name) for model in self.models for name in (model["id"], *runtime.aliases_of(model))
+        }
 
     def note_asked(self, seconds: float) -> None:
         self._may_ask_at = time.monotonic() + max(SHORTEST_REST, REST_FOR_EACH_SECOND * seconds)

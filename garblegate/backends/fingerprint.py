@@ -39,6 +39,9 @@ Method = Literal["probabilities", "margins", "tokens"]
 # For each way of comparing: the most that harmless settings gave, and the least that counts as damage.
 HARMLESS: dict[Method, float] = {"probabilities": 0.06, "margins": 0.01, "tokens": 0.06}
 DAMAGE: dict[Method, float] = {"probabilities": 0.09, "margins": 0.025, "tokens": 0.135}
+MOST_GAPS = (
+    0.125  # of the places. Some runtimes give nothing where the model ends its text, and NaN gives nothing often
+)
 LARGEST_CHANGE = 4.0  # so that no single token decides
 
 
@@ -80,10 +83,10 @@ def compare(one: Sequence[Reading], other: Sequence[Reading]) -> Comparison:
     sides = has_probabilities(one) + has_probabilities(other)
     method: Method = ("tokens", "margins", "probabilities")[sides]
     measure = {"tokens": _tokens_differ, "margins": _margin, "probabilities": _mean_change}[method]
-    # A model that ends its text there gives no reading on some runtimes. One that computes NaN gives none at all.
-    distances = [measure(a, b) if a and b else 0 for a, b in zip(one, other, strict=True)]
-    if sum(bool(a) != bool(b) for a, b in zip(one, other, strict=True)) > len(one) / 2:
-        distances = [LARGEST_CHANGE] * len(one)
+    pairs = list(zip(one, other, strict=True))
+    gaps = sum(not (a and b) for a, b in pairs)
+    of_a_gap = LARGEST_CHANGE if gaps > MOST_GAPS * len(pairs) else 0
+    distances = [measure(a, b) if a and b else of_a_gap for a, b in pairs]
     return Comparison(method, distances)
 
 

@@ -45,6 +45,7 @@ class Health:
     check_at: float | None = None
     is_being_checked: bool = False
     has_answered_rightly: bool = False
+    """In a check."""
     drift: Drift = field(default_factory=Drift)
     _has_been_cut: bool = False
     _unchecked_cuts: int = 0
@@ -72,7 +73,7 @@ class Health:
 
     def note_sound(self) -> None:
         """It knew an answer in the conversation that was cut, so the cut says nothing against it."""
-        self.has_answered_rightly, self._unchecked_cuts = True, 0
+        self._unchecked_cuts = 0
         if not (self.out or self.remedy):
             self.check_at = None
 

@@ -93,8 +93,7 @@ class Probe:
         longer = yield from self.chat([{"role": "user", "content": OPEN_QUESTION}], OPEN_TOKENS)
         if longer.garbage and longer.shows_a_fault and longer.garbage.onset < SOUND_OPENING:
             return Check("failed", str(longer), is_flood=longer.is_flood)
-        is_still_thinking = said.is_thought and raw[-1].status != 200
-        return Check("inconclusive" if is_still_thinking else "wrong", str(said))
+        return Check("inconclusive" if said.is_thought else "wrong", str(said))
 
     def _converse(self) -> Steps[list[Answer]]:
         """The answers, up to the first that is not right."""

@@ -51,7 +51,8 @@ class HealthChecks:
             return False
         # To see whether the CPU is still needed would take a reload, so that repair lasts until the model is unloaded.
         lasting: Repair | None = "cpu" if health.remedy == "cpu" else None
-        probe = Probe(client, runtime, self.plugins, health.model, health.load_options, lasting, QUESTION_SECONDS)
+        load_options = backend.load_options_of(health.model, loaded or {}) or health.load_options
+        probe = Probe(client, runtime, self.plugins, health.model, load_options, lasting, QUESTION_SECONDS)
         health.note_check(check := (yield from probe.check()))
         if check.verdict == "unreachable":
             health.leave_undecided()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from garblegate.adapters.client import BackendClient
 from garblegate.backends.backend import JSON_HEADERS, UNRECOGNISED, Backend
 from garblegate.backends.fingerprinting import is_fingerprint_due, take_fingerprint
 from garblegate.backends.health import FIRST_BACK_OFF, Health
@@ -54,9 +55,20 @@ class Upkeep:
             yield from self._find_loaded()
         for health, checks in self._due_checks():
             if health.is_due():
-                yield from checks.check(backend, backend.client(must_give_way=backend.may_be_disturbed), health)
+                yield from checks.check(backend, self._client_for(health), health)
         for health, checks in self._due_fingerprints():
-            yield from take_fingerprint(backend, health, checks.plugins)
+            if is_fingerprint_due(backend, health):
+                yield from take_fingerprint(backend, health, checks.plugins)
+
+    def _client_for(self, health: Health) -> BackendClient:
+        """After a request for another model, this one may be gone, and a question would load it again."""
+        backend, requests = self.backend, self.backend.requests
+
+        def must_give_way() -> bool:
+            is_for_another = backend.key_of(backend.last_model) != backend.key_of(health.model)
+            return backend.may_be_disturbed() or (backend.requests != requests and is_for_another)
+
+        return backend.client(must_give_way=must_give_way)
 
     def _due_checks(self) -> list[tuple[Health, HealthChecks]]:
         return self._with_checks([health for health in list(self.backend.health.values()) if health.is_due()])

@@ -139,7 +139,8 @@ class _Doctor:
         except UpstreamUnavailable as failure:
             self._record(Result("Against itself", "skipped", f"it {failure}"))
             return None
-        async for result in Consistency(probe, self._patient.run, readings, window.loaded or window.trained).results():
+        size = self._patient.backend.context_window or window.loaded or window.trained
+        async for result in Consistency(probe, self._patient.run, readings, size).results():
             self._record(result)
         return readings
 

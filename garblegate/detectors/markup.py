@@ -54,7 +54,8 @@ class Markup:
     def _is_meant(self, mark: str, before: str) -> bool:
         """A client that offers no tools may ask for such markup, to parse it itself."""
         if self._is_call:
-            return mark in self._context.prompt
+            closes_a_tag = mark.startswith("</") and f"<{mark[2:-1]}" in before
+            return closes_a_tag or mark in self._context.prompt
         return is_cited(before) or (not self._context.offers_tools and mark.lstrip("</") in self._context.prompt)
 
     def _finding(self, onset: int, strength: float) -> Finding:

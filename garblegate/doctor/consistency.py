@@ -20,6 +20,7 @@ from garblegate.backends.reader import Reader
 from garblegate.doctor import causes
 from garblegate.doctor.recall import filler
 from garblegate.doctor.result import Result, Run, compared, judged
+from garblegate.errors import UpstreamUnavailable
 
 SAMPLED = slice(PLACES // 2 - 1, None, PLACES // 2)  # of the prompts: the middle and the end of each passage
 GENERATED_TOKENS = 4
@@ -83,7 +84,10 @@ class Consistency:
         prompts = [f"The list: {LIST}.\nThe list again: {' '.join(words[:count])}" for count in range(3, len(words))]
         tokens = round(min(LONG_TOKENS, LONG_SHARE * (self._window or 2 * LONG_TOKENS)))
         short = await self._run(self._reader.readings(prompts))
-        long = await self._run(self._reader.readings([f"{filler(tokens)}\n\n{prompt}" for prompt in prompts]))
+        try:
+            long = await self._run(self._reader.readings([f"{filler(tokens)}\n\n{prompt}" for prompt in prompts]))
+        except UpstreamUnavailable as failure:
+            return Result(test, "skipped", f"given {tokens:,} tokens, it {failure}")
         copied = [
             sum(
                 bool(likeliest(reading)) and word.startswith(likeliest(reading))

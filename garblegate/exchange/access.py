@@ -16,7 +16,7 @@ def admit_to_fallback(route: Route, fallback: Target, path: str) -> Steps[WholeR
     """Returns the first back end's refusal of the client's key, if any. Raises `Unfaithful` to skip the fallback."""
     if route.caller is Caller.REMOTE and fallback.backend.credentials:
         raise Unfaithful(NEEDS_CLIENT_KEY)
-    refusal = yield from _check_key(route, fallback, path)
+    refusal = yield from check_key(route, path, may_serve_unknown=not fallback.backend.credentials)
     if route.is_foreign_page and not refusal:
         yield from _check_page(fallback)
     return refusal
@@ -34,7 +34,8 @@ def _check_page(fallback: Target) -> Steps[None]:
         raise Unfaithful("does not take requests from this web page")
 
 
-def _check_key(route: Route, fallback: Target, path: str) -> Steps[WholeReply | None]:
+def check_key(route: Route, path: str, may_serve_unknown: bool) -> Steps[WholeReply | None]:
+    """`may_serve_unknown` is about a local client, before the first back end has ever answered."""
     first, headers = route.first.backend, route.first.headers
     uses_own_key = bool(first.credentials) and not route.is_foreign_page
     needs_no_key = route.caller is Caller.OWNER or first.in_process or uses_own_key
@@ -48,6 +49,6 @@ def _check_key(route: Route, fallback: Target, path: str) -> Steps[WholeReply | 
         first.keys.note_accepted(headers, path)  # also so that not every request waits for a back end that is down
         return None
     # Before the first back end has ever answered, a client gets only what it could reach without us.
-    if first.keys.is_open is not None or route.caller is Caller.REMOTE or fallback.backend.credentials:
+    if first.keys.is_open is not None or route.caller is Caller.REMOTE or not may_serve_unknown:
         raise Unfaithful(KEY_NOT_CHECKED)
     return None

@@ -157,7 +157,7 @@ class Attempt:
         request, sending, backend = self._request, self.sending, self.sending.target.backend
         body = yield from self._body()
         self._shown_before = self._writer.shown.characters, self._writer.shown.reasoning_characters
-        backend.note_request(sending.target.model, len(request.body), sending.runtime.load_options(sending.document))
+        backend.note_request(sending.target.model, sending.runtime.load_options(sending.document))
         backend.streams += 1
         try:
             is_busy = backend.is_busy if self._writer.holds_back else None
@@ -182,6 +182,7 @@ class Attempt:
             return Answered()
         finally:
             backend.streams -= 1
+            backend.note_cached(len(request.body))
 
     def _body(self) -> Steps[Body]:
         if self.sending.document is not self._request.document:
@@ -332,7 +333,7 @@ class Attempt:
 
     def _is_worth_a_retry(self, defect: Flaw) -> bool:
         can_continue = self._route.can_continue(self._request)
-        return is_worth_a_retry(self._writer.shown, self._frames_before(defect), can_continue)
+        return is_worth_a_retry(defect, self._writer.shown, self._frames_before(defect), can_continue)
 
     def _give_up_for(self, defect: Flaw) -> Steps[Defective]:
         """A client that has the start of a preamble is given the rest, since the next attempt may not continue it."""

@@ -7,6 +7,8 @@ from garblegate.exchange.continuation import LONGEST_PREAMBLE
 from garblegate.exchange.delivery import Delivery
 from garblegate.wire.deltas import CallDelta, Finish, Frame
 
+ENDINGS = tuple(".!?:。！？：\n")  # markup in mid-sentence is being talked about, and a new start would not follow on
+
 
 def frames_before(defect: Flaw, unshown: Sequence[Frame], shown_characters: int) -> list[Frame] | None:
     """The text that leads up to it, and that the client lacks. None if the client has seen where it starts."""
@@ -25,10 +27,11 @@ def frames_before(defect: Flaw, unshown: Sequence[Frame], shown_characters: int)
     return frames
 
 
-def is_worth_a_retry(shown: Delivery, lead_up: list[Frame] | None, can_continue: bool) -> bool:
+def is_worth_a_retry(defect: Flaw, shown: Delivery, lead_up: list[Frame] | None, can_continue: bool) -> bool:
     """After a short preamble, any back end can start again. A longer answer is not put at risk."""
     if not shown.has_answer:
         return True
     if lead_up is None or shown.content is None or not can_continue:
         return False
-    return len(shown.content) + sum(len(frame.text()) for frame in lead_up) <= LONGEST_PREAMBLE
+    preamble = shown.content + "".join(frame.text() for frame in lead_up)
+    return len(preamble) <= LONGEST_PREAMBLE and (defect.channel == "tool" or preamble.rstrip(" ").endswith(ENDINGS))

@@ -139,12 +139,13 @@ class Proxy:
         async with self._bodies.read(request) as body:
             read = partial(read_request, wire, request.rel_url.raw_path_qs, headers, body)
             asked = await asyncio.to_thread(read) if len(body) > PIECE else read()
-            is_repeat = self._repeats.check(asked)
+            as_sent = list(request.headers.items()) if deployment.server.client_keys else headers
+            is_repeat = self._repeats.check(asked, as_sent)
             if deployment.router.by_model:
                 await Models(deployment, self._jobs, headers, caller).look_for(model_in(asked.document))
             planner = Planner(asked, deployment.router.route(asked, caller), is_repeat)
             try:
                 return await respond(request, AsyncDriver(planner.run(), deployment.upstreams, self._jobs).run())
             finally:
-                self._repeats.note_error(asked, planner.error, planner.has_failed_in_stream)
+                self._repeats.note_error(asked, as_sent, planner.error, planner.has_failed_in_stream)
                 self._report(planner.outcome())

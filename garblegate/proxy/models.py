@@ -11,7 +11,7 @@ from garblegate.backends.catalogue import plain_name
 from garblegate.backends.keys import REFUSALS
 from garblegate.backends.listing import learn_models
 from garblegate.errors import InvalidRequest, Unfaithful, UpstreamUnavailable
-from garblegate.exchange.access import admit_to_fallback
+from garblegate.exchange.access import admit_to_fallback, check_key
 from garblegate.exchange.headers import for_client
 from garblegate.exchange.route import Caller, Route, Target
 from garblegate.proxy.deployment import Deployment
@@ -19,6 +19,7 @@ from garblegate.steps import Head, Headers, Steps
 from garblegate.transports.asynchronous import AsyncDriver
 from garblegate.transports.jobs import JobPool
 from garblegate.wire.documents import JSON_TYPE, Json, dump, objects_in
+from garblegate.wire.openai_choices import openai_paths
 from garblegate.wire.receiving import WholeReply
 
 T = TypeVar("T")
@@ -26,8 +27,9 @@ T = TypeVar("T")
 OLLAMA_LISTING = "/api/tags"
 LISTINGS = ("/v1/models", OLLAMA_LISTING)
 # These generate no text, and name a model in their body.
-ABOUT_A_MODEL = {"/api/show", "/api/embed", "/api/embeddings", "/v1/embeddings", "/v1/rerank"}
-ABOUT_A_MODEL |= {"/v1/messages/count_tokens", "/tokenize", "/detokenize", "/apply-template"}
+ABOUT_A_MODEL = {"/api/show", "/api/embed", "/api/embeddings", "/embedding", "/tokenize", "/detokenize"}
+ABOUT_A_MODEL |= {"/apply-template", "/v1/messages/count_tokens", "/v1/responses/input_tokens"}
+ABOUT_A_MODEL |= {path for route in ("embeddings", "rerank", "reranking") for path in openai_paths(route)}
 NO_DATE = "1970-01-01T00:00:00Z"
 
 
@@ -61,6 +63,8 @@ class Models:
         ask = _ollama_models if path == OLLAMA_LISTING else _openai_models
         answers = await asyncio.gather(*(self._run(ask(target)) for target in targets))
         first, _ = answers[0]
+        if not (first and ("data" in first.json or first.head.status in REFUSALS)):
+            first = await self._refusal_of_key(route, path) or first  # its list is from memory, and may need a key
         if first and first.head.status in REFUSALS:
             return Head(first.head.status, for_client(first.head.headers)), first.body
         key, name = ("models", "name") if path == OLLAMA_LISTING else ("data", "id")
@@ -73,6 +77,12 @@ class Models:
 
     def _route_for(self, model: str) -> Route:
         return self._router.route_for(model, self._headers, self._caller)
+
+    async def _refusal_of_key(self, route: Route, path: str) -> WholeReply | None:
+        try:
+            return await self._run(check_key(route, path, may_serve_unknown=True))
+        except Unfaithful:
+            raise UpstreamUnavailable("The first back end cannot be asked whether it takes this key.") from None
 
     async def _may_reach(self, route: Route, target: Target, path: str) -> bool:
         with suppress(Unfaithful):

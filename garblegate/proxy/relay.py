@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 
 from aiohttp import web
 
-from garblegate.errors import InvalidRequest, UpstreamUnavailable
+from garblegate.errors import UpstreamUnavailable
 from garblegate.exchange.headers import end_to_end
 from garblegate.exchange.router import model_in
 from garblegate.proxy.models import Models
@@ -71,5 +71,5 @@ async def pass_to_model(
 def _document_in(body: Buffer) -> Json:
     try:
         return load_request(body)
-    except (ValueError, RecursionError, InvalidRequest):
+    except (ValueError, RecursionError):
         return {}  # the runtime will say what is wrong with it

@@ -9,8 +9,8 @@ import time
 from dataclasses import dataclass
 
 from garblegate.errors import GarbledOutput, GarblegateError
-from garblegate.exchange.router import model_in
-from garblegate.steps import header
+from garblegate.exchange.headers import MODE_HEADER
+from garblegate.steps import Headers, header
 from garblegate.wire.request import Request
 
 REMEMBERED_SECONDS = 60  # agents wait for less before their first retries
@@ -28,29 +28,33 @@ class Repeats:
     def __init__(self) -> None:
         self._failures: dict[int, Failure] = {}
 
-    def check(self, request: Request) -> bool:
+    def check(self, request: Request, headers: Headers) -> bool:
         """Returns whether this request has just ended in garbage. Raises the error that its client is still owed."""
-        failure = self._failures.pop(_key(request), None) if self._failures else None
+        failure = self._failures.pop(_key(request, headers), None) if self._failures else None
         if failure is None or failure.until < time.monotonic():
             return False
         if failure.undelivered:
             raise failure.undelivered
         return True
 
-    def note_error(self, request: Request, error: GarblegateError | None, was_in_stream: bool) -> None:
+    def note_error(
+        self, request: Request, headers: Headers, error: GarblegateError | None, was_in_stream: bool
+    ) -> None:
         if not isinstance(error, GarbledOutput):
             return
         is_owed = error.status == error.final_status and was_in_stream
         failure = Failure(time.monotonic() + REMEMBERED_SECONDS, _without_text(error) if is_owed else None)
-        self._failures[_key(request)] = failure
+        self._failures[_key(request, headers)] = failure
         if len(self._failures) > MOST_REMEMBERED:
             del self._failures[next(iter(self._failures))]
 
 
-def _key(request: Request) -> int:
-    """Not of the bytes, since a client may write the same fields in another order."""
-    keys = header(request.headers, "authorization"), header(request.headers, "x-api-key")
-    return hash((request.path, len(request.body), model_in(request.document), request.context.prompt, keys))
+def _key(request: Request, headers: Headers) -> int:
+    """Not of the bytes, since a client may write the same fields in another order. `headers` are as they came."""
+    sender = [header(headers, name) for name in ("authorization", "x-api-key", MODE_HEADER)]
+    settings = request.document | request.format.sampling(request.document)
+    plain = frozenset((name, value) for name, value in settings.items() if isinstance(value, str | int | float))
+    return hash((request.path, len(request.body), request.context.prompt, plain, *sender))
 
 
 def _without_text(error: GarbledOutput) -> GarbledOutput:

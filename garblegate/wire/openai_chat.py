@@ -1,11 +1,12 @@
 """OpenAI's Chat Completions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from garblegate.detectors.api import Context
 from garblegate.wire.calls import is_another_call
 from garblegate.wire.deltas import CallDelta, Finish, Frame, TextDelta
-from garblegate.wire.documents import Json, merge, text_of
+from garblegate.wire.documents import Json, dump, merge, text_of
 from garblegate.wire.openai_choices import ChoicesFormat, openai_paths
 from garblegate.wire.prompts import (
     Prefill,
@@ -100,6 +101,7 @@ def _read_choice(choice: Json, message: Json, frame: Frame) -> None:
 
 def _read_call(call: Json, position: int, choice: int, frame: Frame) -> None:
     tool = call.get("function") or call.get("custom") or {}
-    name, arguments = text_of(tool.get("name")), text_of(tool.get("arguments") or tool.get("input"))
+    name, given = text_of(tool.get("name")), tool.get("arguments") or tool.get("input")
+    arguments = dump(given).decode() if isinstance(given, Mapping) else text_of(given)  # some servers send an object
     call_id, is_function = text_of(call.get("id")), not call.get("custom")
     frame.add_output(CallDelta(int(position or 0), call_id, name, arguments, choice, is_function=is_function))

@@ -32,11 +32,24 @@ class ResponsesSplice:
             self._continue_item(data)
         elif "output_index" in data:
             data["output_index"] += self._index_shift
+        events = [data]
         if "response" in data:
             self._mend_response(data["response"])
-        if "sequence_number" in data:
-            data["sequence_number"] = self._sequence_number = self._sequence_number + 1
-        return [data]
+            if self._goes_on and self._message_id is None:
+                events.insert(0, self._close_message(data))
+        for one in events:
+            if "sequence_number" in data:
+                one["sequence_number"] = self._sequence_number = self._sequence_number + 1
+        return events
+
+    def _close_message(self, ending: Json) -> Json:
+        """The new attempt added no text, so it has no item of its own to end the open one."""
+        item: Json = {"type": "message", "role": "assistant", "status": "completed"}
+        item["content"] = [{"type": "output_text", "annotations": []}]
+        self._mend_message(item)
+        ending["response"].setdefault("output", []).insert(0, item)
+        place = {key: value for key, value in self._place.items() if key == "output_index"}
+        return {"type": "response.output_item.done", "item": item, **place}
 
     def _continue_item(self, data: Json) -> None:
         """The events that end an item give all its text again."""

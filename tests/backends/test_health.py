@@ -23,13 +23,13 @@ class FakeOllama:
 
     def __init__(self, cure=None, loaded=True):
         self.cure, self.loaded, self.well = cure, loaded, False
-        self.generations = []
+        self.generations, self.window = [], 777
 
     async def __call__(self, request):
         if request.method == "GET":
             listings = {
                 "/api/version": {"version": "1"},
-                "/api/ps": {"models": [{"name": "m:latest", "context_length": 777}] * self.loaded},
+                "/api/ps": {"models": [{"name": "m:latest", "context_length": self.window}] * self.loaded},
             }
             return web.json_response(listings.get(request.path, {}))
         if not request.body_exists:
@@ -42,6 +42,7 @@ class FakeOllama:
             return web.json_response({"done": True})
         self.loaded = True
         self.generations.append(asked)
+        self.window = asked.get("options", {}).get("num_ctx", self.window)
         well = self.well or (
             self.cure == "cpu" and asked["options"].get("num_gpu") == 0 if "options" in asked else False
         )

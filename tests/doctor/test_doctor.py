@@ -122,5 +122,9 @@ def test_without_log_probabilities_greedy_tokens_are_compared():
     ]
 
 
-def test_a_back_end_that_gives_no_numbers_at_all_is_damaged():
-    assert compare([{"a": -0.5, "b": -1.5}] * 8, [{}] * 8).is_damage
+def test_a_back_end_that_gives_no_numbers_at_many_places_is_damaged():
+    reading = {"a": -0.5, "b": -1.5}
+    assert [compare([reading] * 16, [reading] * (16 - gaps) + [{}] * gaps).is_damage for gaps in (1, 8)] == [
+        False,
+        True,
+    ]

@@ -8,7 +8,7 @@ import pytest
 from garblegate.steps import Tick
 from tests.support import chat
 from tests.support.formats import CALLS, DIALECTS
-from tests.support.scripted import play
+from tests.support.scripted import WHOLE, play
 from tests.support.texts import FLOOD, OTHER_PROSE, PROSE
 from tests.support.tools import with_tools
 
@@ -124,3 +124,26 @@ def test_a_call_is_stuck_only_while_its_result_stays_the_same(name):
 def test_a_reply_that_cycles_through_three_calls_is_garbage(cycles, result):
     calls = [("save", {"step": step}) for step in "abc"] * cycles
     assert asked("chat", CALLS["chat"](calls)).outcome.result == result
+
+
+def test_markup_in_mid_sentence_starts_nothing_again():
+    text = "Qwen models are trained to put each call in a block, which opens with <tool_call> on a line of its own."
+    played = play(chat.request(stream=True), chat.stream(text))
+    assert (chat.shown(played.body), played.outcome.result) == (text, "served")
+
+
+def test_xml_in_arguments_and_arguments_that_are_an_object_are_no_defect():
+    call = {"index": 0, "function": {"name": "save", "arguments": {"content": "hello"}}}
+    as_object = [chat.chunk({"tool_calls": [call]}), *chat.ending("tool_calls")]
+    for frames in (as_object, CALLS["chat"]([("save", {"text": '<parameter name="a">1</parameter>'})])):
+        assert asked("chat", frames).outcome.result == "served"
+
+
+def test_a_preamble_stays_in_a_response_whose_second_try_goes_straight_to_its_call():
+    preamble = "I will save the text that you gave me in a file now."
+    bad = [*DIALECTS["responses"].stream(preamble)[:-1], *CALLS["responses"]([("delete", {})])[1:]]
+    rendering = [WHOLE, json.dumps({"prompt": preamble}).encode()]
+    *_, done, ending = chat.documents(
+        asked("responses", bad, CALLS["responses"](GOOD), answers=lambda send: rendering).body
+    )
+    assert done["item"] == ending["response"]["output"][0] and done["item"]["content"][0]["text"] == preamble

@@ -43,8 +43,8 @@ async def who_answers(http, url, model, **options):
 @pytest.mark.parametrize("mode", ["guard", "observe", "off"])
 async def test_a_request_goes_to_the_back_end_that_has_its_model(http, mode):
     settings = {}, {"models": {"coder": "b"}}
-    async with home(Listing("a", "both"), Listing("b:latest", "both"), settings, mode=mode) as url:
-        found = [await who_answers(http, url, model) for model in ("a", "B", "both", "coder", "none")]
+    async with home(Listing("a", "both"), Listing("b", "both"), settings, mode=mode) as url:
+        found = [await who_answers(http, url, model) for model in ("a", "b", "both", "coder", "none")]
     assert found == [("b0", None), ("b1", None), ("b0", None), ("b1", None), ("b0", "none")]
 
 
@@ -92,6 +92,13 @@ async def test_the_first_back_ends_key_guards_the_others_and_goes_to_no_other(ht
             embedded = await http.post(url + "/v1/embeddings", json={"model": "b"}, headers=headers)
             assert embedded.status == (200 if key == "right" else 403)
     assert [(r.headers.get("Authorization"), r.query_string) for r, _ in second.requests] == [(None, "")] * 3
+
+
+async def test_a_remembered_list_needs_the_key_too(http):
+    async with home(first := Listing("a", key="right"), Listing("b")) as url:
+        assert (await http.get(url + "/v1/models", headers={"Authorization": "Bearer right"})).status == 200
+        first.is_down = True
+        assert (await http.get(url + "/v1/models")).status == 502
 
 
 async def test_policy_sensitivity_and_window_can_be_set_for_one_model(http):
