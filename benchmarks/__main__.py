@@ -1,6 +1,6 @@
 """Speed, on Linux and on loopback. nginx and litellm are measured if they are on PATH.
 
-python -m benchmarks [proxies] [formats] [scaling] [neighbours] [feed] [transport] [cli] [in-process] [real]
+python -m benchmarks [proxies] [load] [features] [formats] [scaling] [neighbours] [feed] [transport] [cli] [in-process] [real]
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import sys
 import aiohttp
 import uvloop
 
-from benchmarks import interfaces, neighbours, proxies, real
+from benchmarks import features, interfaces, load, neighbours, proxies, real
 from benchmarks.backend import runtime
 from benchmarks.subjects import CORES
 from tests.support.servers import mock
@@ -26,6 +26,8 @@ async def main(chosen):
     async with mock(runtime) as upstream, aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         parts = {
             "proxies": proxies.side_by_side(http, upstream),
+            "load": load.detection_under_load(http),
+            "features": features.through_each_interface(http),
             "formats": proxies.formats(http, upstream),
             "scaling": proxies.scaling(http, upstream),
             "neighbours": neighbours.beside_heavy_requests(http),

@@ -27,10 +27,12 @@ from tests.support.servers import free_port
 
 SAMPLES = Path(__file__).parent.parent / "tests/samples"
 SALADS = [row for row in read_rows(SAMPLES / "injected.jsonl") if row.kind != "nan"]
-BEHAVIOURS = {"well": 70, "flood": 4, "late loop": 4, "salad": 4, "die": 4, "half a frame": 4, "500": 4, "stall": 1}
+BEHAVIOURS = {"well": 62, "call": 8, "flood": 4, "late loop": 4, "salad": 4}
+BEHAVIOURS |= {"die": 4, "half a frame": 4, "500": 4, "stall": 1}
 CLIENTS = {"streams": 55, "waits": 30, "leaves": 10, "reads slowly": 5}
 STALL = 4  # seconds, in place of the default 120, which is the one setting that is changed
 LONGEST_REQUEST = 180
+MOST_SALAD_SERVED = 0.01  # of that which was sent
 KEPT = 1.25  # of the idle memory. The reference model makes its buffers on first use, and keeps them
 
 
@@ -64,19 +66,28 @@ class Backend:
         await self.runner.cleanup()
 
     async def handle(self, request):
+        if request.path == "/v1/models":
+            return web.json_response({"data": [{"id": "m"}, {"id": self.name}]})
         if request.path != "/v1/chat/completions":
             return web.Response(status=404)
         if not request.body_exists:
             return web.json_response({"error": "The body is empty."}, status=400)
         asked = await request.json()
-        if "user" not in asked:  # a known-answer check
-            return web.json_response({"choices": [{"message": {"content": "Paris, and Rome."}}]})
+        if "France" in asked["messages"][-1]["content"] or "user" not in asked:  # a question with a known answer
+            is_corrupt = "user" in asked and behaviour_of(int(asked["user"]), self.name) in ("flood", "salad")
+            return web.json_response(
+                {"choices": [{"message": {"content": "@" * 10 if is_corrupt else "Paris, Rome."}}]}
+            )
         number = int(asked["user"])
         behaviour, garbage = behaviour_of(number, self.name), garbage_for(number)
         if behaviour == "500":
             return web.json_response({"error": "out of memory"}, status=500)
+        if behaviour == "late loop" and "frequency_penalty" in asked:  # it is being healed
+            behaviour = "well"
         self.salads += behaviour == "salad"
         frames = chat.stream(garbage.get(behaviour, answer_to(number)), "length" if behaviour in garbage else "stop")
+        if behaviour == "call":
+            frames = [*chat.call_deltas(json.dumps({"text": answer_to(number)})), *chat.ending("tool_calls")]
         if behaviour in ("die", "half a frame", "stall"):
             frames = [*frames[: len(frames) // 2], frames[1][:30] * (behaviour == "half a frame")]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -95,6 +106,7 @@ class Backend:
 async def ask(http, url, number):
     client = random.Random(number).choices(list(CLIENTS), list(CLIENTS.values()))[0]
     request = chat.request(f"Tell me more, {'please ' * (number % 7)}.", user=str(number), stream=client != "waits")
+    request["model"] = "second" if number % 5 == 0 else "m"
     body, broken = b"", False
     async with http.post(url + "/v1/chat/completions", json=request) as response:
         try:
@@ -109,6 +121,14 @@ async def ask(http, url, number):
     return ending_of(number, response.status, body, request["stream"], broken)
 
 
+def arguments_in(body, streamed):
+    choices = [
+        one for document in (chat.documents(body) if streamed else [json.loads(body)]) for one in document["choices"]
+    ]
+    calls = [call for one in choices for call in (one.get("delta") or one.get("message") or {}).get("tool_calls", ())]
+    return "".join(call["function"]["arguments"] for call in calls)
+
+
 def ending_of(number, status, body, streamed, broken):
     """A word for each allowed way to end, and a sentence that starts with VIOLATION for any other."""
     if status != 200:
@@ -120,6 +140,8 @@ def ending_of(number, status, body, streamed, broken):
         return "error" if "error" in chat.documents(body)[-1] else "VIOLATION: a stream broke with no error event"
     if streamed and not body.endswith(chat.DONE):
         return "VIOLATION: a stream ended cleanly, without its end"
+    if not text and (arguments := arguments_in(body, streamed)):
+        text = json.loads(arguments)["text"]
     if text == garbage_for(number)["salad"]:
         return "salad passed"
     return "answered" if text == answer_to(number) else f"VIOLATION: the wrong text passed, {text[-40:]!r}"
@@ -183,12 +205,15 @@ async def endure(streams, requests):
     violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
     if after["megabytes"] > min(KEPT * idle["megabytes"], 1.1 * warm["megabytes"]):
         violations["megabytes"] = after["megabytes"]
+    salads = sum(backend.salads for backend in backends)
+    if endings["salad passed"] > MOST_SALAD_SERVED * salads:
+        violations["salad passed"] = endings["salad passed"]
     if len(records) != requests:
         violations["outcome records"] = len(records)
     degraded = sum(record["degraded"] for record in records) / len(records)
     return {
         "endings": dict(endings),
-        "salads sent": sum(backend.salads for backend in backends),
+        "salads sent": salads,
         "degraded": degraded,
         "seconds": seconds,
         "idle": idle,

@@ -16,6 +16,8 @@ from tests.support import chat
 from tests.support.runtimes import model_file
 from tests.support.texts import pieces
 
+BATCH = 64
+
 
 def best(work, *arguments, rounds=3):
     def once():
@@ -62,16 +64,29 @@ def transport(upstream):
             f"openai SDK, {length:,} characters",
             f"{with_it / without:.2f} times the unguarded {without * 1e3:.0f} ms",
         )
+    for stream in (True, False):
+        seconds = {reference: min(batch(upstream, reference, stream) for _ in range(2)) for reference in (False, True)}
+        ratio, each = seconds[True] / seconds[False], 1e3 * seconds[False] / BATCH
+        yield f"A batch of {BATCH}, {'streamed' if stream else 'whole'}", f"{ratio:.1f} times {each:.1f} ms an answer"
+
+
+def batch(upstream, reference, stream):
+    """Seconds for answers of 1,200 characters, with the reference model or without."""
+    client = garblegate.protect(openai.OpenAI(base_url=upstream + "/v1", api_key="none"), reference=reference)
+    began = time.perf_counter()
+    for number in range(BATCH):
+        list(client.chat.completions.create(**chat.request(model=order(number, 1200), stream=stream)))
+    return time.perf_counter() - began
 
 
 def command_line():
     def run(*arguments):
-        subprocess.run(
+        result = subprocess.run(
             [sys.executable, "-m", "garblegate", *arguments, "--no-reference"],
             capture_output=True,
-            check=True,
             timeout=600,
         )
+        assert result.returncode in (0, 1), result.stderr
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "input")
@@ -80,6 +95,7 @@ def command_line():
             yield f"scan, {length:,} characters", f"{best(run, 'scan', file, rounds=2):.2f} s"
         for count in (10, 1000):
             file.write_text("\n".join(json.dumps({"text": passage(number, 1000)}) for number in range(count)))
+            yield f"scan, {count:,} rows", f"{best(run, 'scan', file, '--field', 'text', rounds=2):.2f} s"
             yield f"eval, {count:,} rows", f"{best(run, 'eval', file, rounds=2):.2f} s"
 
 

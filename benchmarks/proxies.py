@@ -5,15 +5,15 @@ import json
 import random
 import time
 from contextlib import AsyncExitStack
-from statistics import median
+from statistics import fmean, median
 
 from benchmarks.backend import AS_OLLAMA, TEXT, order
-from benchmarks.subjects import HEADERS, available, started
+from benchmarks.subjects import HEADERS, available, started, wait_for_the_reference_model
 from tests.support.formats import DIALECTS
 
-FAST = "garblegate --no-reference"
+DEFAULT, FAST = "garblegate", "garblegate --no-reference"
 STREAMS, FEW_STREAMS, PACE, LENGTH = 64, 4, 0.02, 1200
-ROUNDS, SHORT_REQUESTS = 3, 600
+ROUNDS, FEW_ROUNDS, SHORT_REQUESTS = 3, 6, 600
 
 
 async def ask(http, url, model, dialect=DIALECTS["chat"], stream=True, **fields):
@@ -27,10 +27,10 @@ async def ask(http, url, model, dialect=DIALECTS["chat"], stream=True, **fields)
     return time.perf_counter() - began
 
 
-async def cpu_per_chunk(http, subject, streams=STREAMS, **options):
+async def cpu_per_chunk(http, subject, streams=STREAMS, first=0, **options):
     async def one(number):
         await asyncio.sleep(PACE * number / streams)
-        await ask(http, subject.url, order(number, LENGTH, PACE), **options)
+        await ask(http, subject.url, order(first + number, LENGTH, PACE), **options)
 
     before = subject.cpu_seconds()
     await asyncio.gather(*map(one, range(streams)))
@@ -41,6 +41,8 @@ async def start(stack, name, upstream):
     starting = started(name, upstream)
     subject = await asyncio.to_thread(starting.__enter__)
     stack.push(starting)
+    if name == DEFAULT:
+        await asyncio.to_thread(wait_for_the_reference_model, subject.url)
     return subject
 
 
@@ -53,7 +55,7 @@ async def added_latency(http, urls, in_a_row):
     return {name: 1e3 * (median(seconds[name]) - median(seconds["direct"])) for name in urls}
 
 
-async def side_by_side(http, upstream, names=("nginx", "relay", FAST, "litellm")):
+async def side_by_side(http, upstream, names=("nginx", "relay", DEFAULT, FAST, "litellm")):
     async with AsyncExitStack() as stack:
         subjects = {name: await start(stack, name, upstream) for name in names if available(name)}
         urls = {"direct": upstream} | {name: subject.url for name, subject in subjects.items()}
@@ -61,10 +63,12 @@ async def side_by_side(http, upstream, names=("nginx", "relay", FAST, "litellm")
         for _ in range(ROUNDS):  # in turns, so that a noisy moment falls on all alike
             for name, subject in subjects.items():
                 cpu[name].append(await cpu_per_chunk(http, subject))
-                cpu_when_few[name].append(await cpu_per_chunk(http, subject, streams=FEW_STREAMS))
+        for first in range(0, FEW_ROUNDS * FEW_STREAMS, FEW_STREAMS):  # on other texts each time, as few need a reading
+            for name, subject in subjects.items():
+                cpu_when_few[name].append(await cpu_per_chunk(http, subject, FEW_STREAMS, first))
         alone, in_a_row = [await added_latency(http, urls, count) for count in (1, 20)]
         for name, subject in subjects.items():
-            yield name, f"{median(cpu[name]):.1f} µs a chunk, {median(cpu_when_few[name]):.1f} with few streams"
+            yield name, f"{median(cpu[name]):.1f} µs a chunk, {fmean(cpu_when_few[name]):.1f} with few streams"
             yield "", f"{alone[name]:.2f} ms added to a short request, {in_a_row[name]:.2f} back to back"
             yield "", f"{subject.start_seconds:.2f} s to start, {subject.megabytes():.0f} MB"
 

@@ -6,7 +6,7 @@ from statistics import median
 import httpx
 
 import garblegate
-from benchmarks.subjects import started
+from benchmarks.subjects import started, wait_for_the_reference_model
 from tests.support import chat
 from tests.support.runtimes import llama_server
 
@@ -17,12 +17,6 @@ QUESTIONS = [
 ]
 FAULTS = ["nan", "dead_device", "row_split", "bad_quant", "no_attention", "vocab_shift"]
 TOKENS = 300
-
-
-def wait_for_the_reference_model(url):
-    while httpx.get(url + "/garblegate/state").json()["reference"] != "ready":
-        time.sleep(0.2)
-    time.sleep(6)  # for the check at start-up to end
 
 
 def timed(http, url, question, tokens=TOKENS):
@@ -42,6 +36,7 @@ def overhead():
         httpx.Client(timeout=300) as http,
     ):
         wait_for_the_reference_model(proxy.url)
+        time.sleep(15)  # for the check and the fingerprint at start-up to end
         ends, firsts = [], []
         for question in QUESTIONS:
             timed(http, upstream, question, tokens=1)  # so that both find the prompt in the cache

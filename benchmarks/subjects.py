@@ -89,3 +89,8 @@ def started(name, upstream, first_request=None):
             yield Subject(url, psutil.Process(process.pid), time.perf_counter() - began)
         finally:
             stop(process)
+
+
+def wait_for_the_reference_model(url):
+    while httpx.get(url + "/garblegate/state").json()["reference"] == "loading":
+        time.sleep(0.2)

@@ -73,14 +73,17 @@ class Send:
     method: str = "POST"
     timeout: float | None = None
     """For a driver that cannot tick while it waits. Only garblegate's own questions have one."""
-    is_busy: Callable[[], bool] | None = None
-    """While the back end is, a driver may read the reply in batches. Its text is judged in blocks anyway."""
+    is_busy: bool = False
+    """If the back end is, a driver may read the reply in batches. Its text is judged in blocks anyway."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunJob:
     run: Callable[[], Any]
     urgent: bool
+    priority: float | None = None
+    patience: float = 1
+    """Seconds after which a driver that serves others too skips it."""
 
 
 @dataclass(frozen=True, slots=True)

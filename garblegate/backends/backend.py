@@ -18,7 +18,7 @@ from garblegate.wire.documents import JSON_TYPE, Json
 T = TypeVar("T")
 
 MOST_MODELS = 256  # clients choose the names, so what is kept by name must be bounded
-BUSY_STREAMS = 8  # from here on, waking for each token costs more than judging it
+BUSY_STREAMS = 2  # waking for each token costs more than judging it, and several streams can share a wake
 POLL_SECONDS = 5
 PROMPT_WORTH_KEEPING = 2048  # bytes of a request. A shorter prompt is read again in no time
 UNRECOGNISED = Runtime()

@@ -3,8 +3,10 @@
 A command imports what it needs when it runs, so that `--help` is instant.
 """
 
+import os
 import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,6 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+DEFAULT_JOBS = 4  # each may load a reference model of its own
+
 ReferenceModel = Annotated[
     str | None,
     typer.Option(
@@ -33,6 +37,21 @@ NoReference = Annotated[bool, typer.Option("--no-reference", help="Use the fast 
 Sensitivity = Annotated[float | None, typer.Option(help="Above 1 cuts sooner and more often; below 1, later and less.")]
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file. Options given here win.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"garblegate {version('garblegate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -121,7 +140,14 @@ def doctor(
 
 @app.command()
 def scan(
-    file: Annotated[str, typer.Argument(metavar="FILE|-", help="A model's answer, as UTF-8 text.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE|-", help="One answer as text, or rows in JSON Lines, JSON or CSV.")
+    ],
+    field: Annotated[str | None, typer.Option(metavar="NAME", help="Where each row has its answer.")] = None,
+    prompt_field: Annotated[str | None, typer.Option(metavar="NAME", help="Where each row has its prompt.")] = None,
+    keep: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the good rows here, unchanged.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, max=64, help="Processes for the rows.  [default: up to 4]")] = None,
+    as_text: Annotated[bool, typer.Option("--text", help="Read the file as one answer, whatever its name.")] = False,
     prompt: Annotated[str, typer.Option(help="What the model was asked.")] = "",
     finish: Annotated[
         Literal["stop", "length"], typer.Option(case_sensitive=False, help="Why the answer ended.")
@@ -132,11 +158,21 @@ def scan(
     sensitivity: Sensitivity = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show where a text goes bad, and why. Exits with 1 if it does."""
+    """Show where a text goes bad and why, or which rows of a data set do. Exits with 1 if any does."""
+    from garblegate.cli import scan_rows
     from garblegate.cli.scan import run
+    from garblegate.datasets.answers import Fields
 
-    settings = load_settings(config, _detector_overrides(reference, no_reference, sensitivity))
-    if not run(file, prompt, finish, settings.detectors, as_json):
+    settings = load_settings(config, _detector_overrides(reference, no_reference, sensitivity)).detectors
+    has_row_options = bool(field or prompt_field or keep)
+    if has_row_options and (as_text or prompt):
+        raise SetupError("--text and --prompt are for one answer, and --field, --prompt-field and --keep for rows.")
+    if has_row_options or (not (as_text or prompt) and scan_rows.looks_like_rows(file)):
+        jobs = jobs or min(os.cpu_count() or 1, DEFAULT_JOBS)
+        is_healthy = scan_rows.run(file, Fields(field, prompt_field, finish), keep, settings, jobs, as_json)
+    else:
+        is_healthy = run(file, prompt, finish, settings, as_json)
+    if not is_healthy:
         raise typer.Exit(1)
 
 

@@ -92,6 +92,8 @@ class Job:
     then: Callable[[Any], Finding | None]
     urgent: bool = True
     """A job that is not is the first to be skipped when others are waiting."""
+    priority: float | None = None
+    """For work on one scarce thing. Such jobs run one at a time, the highest first, and their text waits longer."""
 
 
 class Detector(Protocol):

@@ -59,7 +59,7 @@ class NearLoop:
                 _find_dead_end(text) if is_stopped and not self._is_call else None,
             ]
             self._finding = _strongest(findings)
-        if "\n" in text.block:
+        if "\n" in text.block or text.finish == "stop":
             self._equal_items = find_equal_items(text, self._prompt)
         recurring = None if self._is_call else self._recurring_sentence.read(text)
         if not (self._equal_items or recurring):

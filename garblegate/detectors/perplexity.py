@@ -15,10 +15,13 @@ WEIGHT = 0.5  # of the model's opinion, on the scale of the other detectors
 AGREEMENT = 0.25  # more, of the product of the two: they err on different texts
 SHORT_OF_PROOF = 0.9
 MOST_ALONE = 0.75  # a language that the model does not know looks like garbage to it, but to no other detector
-WORTH_A_LOOK = 0.15  # of suspicion, which healthy text has in a few blocks of a hundred
+# A reading costs as much as judging 10,000 characters, and cannot cut a text that nothing else suspects. So it starts
+# just above the strength of a mere hold, which garbage that needs it nearly always passes, and 1 healthy block in 100.
+WORTH_A_LOOK = 0.31
+WORTH_A_LOOK_AT_OPENING = 0.25  # where it decides whether anything is shown
+WORTH_GOING_ON = 0.15
 LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
 PASSAGE_BYTES = 256  # more context helps no further, and costs more for each token
-SAMPLE_EVERY, SAMPLE = 2048, 64  # characters, for salad that no other detector suspects
 LOOP_END = 32  # characters
 # Odd but healthy text can be suspect from end to end. The model reads this much of it, and then a quarter.
 FREE_CHARACTERS, SHARE_READ = 512, 0.25
@@ -36,16 +39,20 @@ class Perplexity:
         self._read = 0
 
     def read(self, text: Text) -> Job | None:
-        suspect = max(text.suspicion, WEIGHT * self._network.strength) >= WORTH_A_LOOK
-        due = not text.start or text.start % SAMPLE_EVERY >= SAMPLE_EVERY - SAMPLE
-        if not (suspect or due) or not self._may_read(text):
+        if not (self._is_worth_reading(text) and self._may_read(text)):
             if self._passage:
                 self._passage, self._network = "", PerplexityNetwork()
             return None
         self._extend(text)
         # Text that looks like a control token would become one, and the model knows only ordinary text.
         score = partial(self._reference.score, self._passage.replace("<|", "< |"), bool(text.finish))
-        return Job(score, partial(self._judge, text), urgent=suspect)
+        return Job(score, partial(self._judge, text), priority=text.suspicion + WEIGHT * max(self._network.strength, 0))
+
+    def _is_worth_reading(self, text: Text) -> bool:
+        if self._passage:
+            return max(text.suspicion, WEIGHT * self._network.strength) >= WORTH_GOING_ON
+        enough = WORTH_A_LOOK if text.start else WORTH_A_LOOK_AT_OPENING
+        return text.suspicion >= enough and not self._is_plausible(text)
 
     def _may_read(self, text: Text) -> bool:
         if self._read > FREE_CHARACTERS + SHARE_READ * text.end or not text.end:

@@ -58,7 +58,7 @@ class RecurringSentence:
 
 def find_equal_items(text: Text, prompt: str) -> Finding | None:
     """A numbered list that says one sentence again and again."""
-    end = text.recent.rfind("\n") + 1
+    end = len(text.recent) if text.finish == "stop" else text.recent.rfind("\n") + 1
     lines = text.recent[max(end - LIST_SPAN, 0) : end].rstrip("\n") + "\n"
     if not (latest := LIST_ITEM.fullmatch(lines, lines.rfind("\n", 0, -1) + 1)):
         return None

@@ -160,7 +160,7 @@ class Attempt:
         backend.note_request(sending.target.model, sending.runtime.load_options(sending.document))
         backend.streams += 1
         try:
-            is_busy = backend.is_busy if self._writer.holds_back else None
+            is_busy = backend.is_busy() and sending.streams and self._writer.holds_back
             yield Send(backend.name, sending.path, sending.target.headers, body, is_busy=is_busy)
             # The detectors are set up while the back end reads the prompt.
             in_thought = is_unfinished_thought(self._writer.shown.content or "")

@@ -67,27 +67,12 @@ def for_client(headers: Headers, content_type: str = "") -> Headers:
     return [*end_to_end(headers, {*OF_THE_BODY, "content-type"}), ("Content-Type", content_type)]
 
 
-def describe_answer(
-    request_id: str,
-    backend: str,
-    model: str,
-    substitute_for: str,
-    attempts: int,
-    truncated: str,
-    warnings: Sequence[str],
-) -> Headers:
-    described = [
-        ("x-garblegate-request-id", request_id),
-        ("x-garblegate-backend", _escaped(backend)),
-        ("x-garblegate-model", _escaped(model[:LONGEST_NAME])),
-        ("x-garblegate-substitute-for", _escaped(substitute_for[:LONGEST_NAME])),
-        ("x-garblegate-attempts", str(attempts)),
-        ("x-garblegate-truncated", truncated),
-        ("x-garblegate-warnings", ", ".join(map(_escaped, warnings))),
-    ]
-    return [(name, value) for name, value in described if value]
+def own_headers(request_id: str, **facts: str) -> Headers:
+    """Those that are not empty. Any may hold a name that a client or a back end chose."""
+    named = [(f"x-garblegate-{name.replace('_', '-')}", value[:LONGEST_NAME]) for name, value in facts.items() if value]
+    return [("x-garblegate-request-id", request_id), *((name, _escaped(value)) for name, value in named)]
 
 
 @lru_cache
 def _escaped(name: str) -> str:
-    return quote(name, "/:@ ", errors="replace")
+    return quote(name, "/:@, ", errors="replace")

@@ -12,7 +12,7 @@ from garblegate.errors import GarbledOutput, GarblegateError, InvalidRequest, Un
 from garblegate.exchange.access import admit_to_fallback
 from garblegate.exchange.appeal import Soundness, check_soundness
 from garblegate.exchange.attempt import Attempt
-from garblegate.exchange.headers import describe_answer
+from garblegate.exchange.headers import own_headers
 from garblegate.exchange.healing import Healing, can_heal, is_unanswered_thought, next_healing, text_before_onset
 from garblegate.exchange.outcome import Outcome, new_request_id
 from garblegate.exchange.preparation import prepare
@@ -289,9 +289,14 @@ class Planner:
 
     def _own_headers(self) -> Headers:
         latest = self._tried[-1]
-        model, truncated = latest.attempt.model or latest.target.model, latest.attempt.sending.truncated
-        warnings = [flaw.code for flaw in latest.attempt.flaws.found]
-        substitute_for = self._route.requested_model if latest.target.is_substitute else ""
-        return describe_answer(
-            self._id, latest.target.backend.name, model, substitute_for, len(self._tried), truncated, warnings
+        attempt, target = latest.attempt, latest.target
+        return own_headers(
+            self._id,
+            backend=target.backend.name,
+            model=attempt.model or target.model,
+            substitute_for=self._route.requested_model if target.is_substitute else "",
+            attempts=str(len(self._tried)),
+            truncated=attempt.sending.truncated,
+            warnings=", ".join(flaw.code for flaw in attempt.flaws.found),
+            degraded="true" if any(tried.attempt.degraded for tried in self._tried) else "",
         )

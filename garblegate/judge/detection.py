@@ -4,6 +4,7 @@ import logging
 import math
 from collections import deque
 from time import perf_counter
+from typing import Any
 
 from garblegate.detectors.api import Context, Detector, Finding, Job, Text
 from garblegate.detectors.hooks import Plugins, plugin_name
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 RECENT = 8192  # characters that detectors can look back on: two copies of the longest loop that we look for
 EVIDENCE_KEPT = 4096  # characters of the prompt and of the text, for an operator to look at
 STRONGEST_SHOWN = 99  # a strength may be infinite, which JSON cannot hold
+JOB_WAIT = 1.0  # seconds that a text waits for any job
+QUEUE_WAIT = 15.0  # and in all, for those that queue by priority. The reference model loads in less
 SLOW_READ = 0.02  # seconds: about the time between two tokens
 SLOW_READS_TO_WARN = 3  # in one text, since a busy machine can delay any one read
 
@@ -34,6 +37,7 @@ class Detection:
         """The defects and blemishes that were found in the latest block."""
         self._sensitivity = plugins.sensitivity
         self._history: deque[tuple[int, Findings]] = deque(maxlen=EVIDENCE_KEPT // BLOCK)
+        self._waited = 0.0
         self._slow_reads: list[str] = []
         self._detectors: list[Detector] = []
         for factory in plugins.detectors:
@@ -59,13 +63,11 @@ class Detection:
                 began = perf_counter()
                 found = detector.read(text)
                 if (seconds := perf_counter() - began) > SLOW_READ:
-                    self._note_slow_read(plugin_name(detector), seconds)
+                    self._note_slow_read(detector, seconds)
                 if isinstance(found, Job):
                     if self.suspicion >= 1:
                         continue  # the case is proven without it
-                    result = yield RunJob(found.run, found.urgent)
-                    self.has_skipped_a_job |= result is None
-                    found = found.then(result)
+                    found = found.then((yield from self._run(found)))
                 if found is not None:
                     for finding in found if isinstance(found, list) else [found]:
                         self._weigh(finding, plugin_name(detector), findings)
@@ -92,6 +94,14 @@ class Detection:
             threshold=1 / self._sensitivity,
         )
 
+    def _run(self, job: Job) -> Steps[Any]:
+        patience = JOB_WAIT if job.priority is None else max(QUEUE_WAIT - self._waited, JOB_WAIT)
+        began = perf_counter()
+        result = yield RunJob(job.run, job.urgent, job.priority, patience)
+        self._waited += perf_counter() - began
+        self.has_skipped_a_job |= result is None
+        return result
+
     def _weigh(self, finding: Finding, detector: str, findings: Findings) -> None:
         if finding.weight != "garbage":
             self.flaws.append((finding, detector))
@@ -100,8 +110,10 @@ class Detection:
             # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
             self.text.suspicion = math.hypot(self.text.suspicion, finding.strength)
 
-    def _note_slow_read(self, detector: str, seconds: float) -> None:
-        if detector in _named_as_slow:
+    def _note_slow_read(self, slow: Detector, seconds: float) -> None:
+        """The advice is for a plugin's author. A built-in detector is slow only when the machine is."""
+        detector = plugin_name(slow)
+        if detector in _named_as_slow or type(slow).__module__.startswith("garblegate."):
             return
         self._slow_reads.append(detector)
         if self._slow_reads.count(detector) >= SLOW_READS_TO_WARN:

@@ -113,11 +113,14 @@ def _summary(at: float, outcome: Outcome, findings: Sequence[Found]) -> Json:
         result = "observed"
     elif result == "served" and outcome.warnings:
         result = "warned"
+    elif result == "served" and outcome.degraded:
+        result = "degraded"
     backends = list(dict.fromkeys(attempt.backend for attempt in outcome.attempts))
     models = dict.fromkeys(
         name[:LONGEST_NAME] for name in (outcome.model, *(one.model for one in outcome.attempts)) if name
     )
     codes = list(dict.fromkeys(finding.code for _, finding in findings))
+    codes += ["degraded"] if outcome.degraded else []
     return {
         "id": outcome.id,
         "at": at,

@@ -39,11 +39,13 @@ def configure_logging(as_json: bool = False) -> None:
 
 
 def log_outcome(outcome: Outcome) -> None:
-    if outcome.result in ("served", "abandoned") and not (outcome.verdict or outcome.warnings):
+    if outcome.result in ("served", "abandoned") and not (outcome.verdict or outcome.warnings or outcome.degraded):
         return
     story = "; ".join(f"{a.backend} {a.outcome}" + (f" ({a.reason})" if a.reason else "") for a in outcome.attempts)
     if outcome.verdict and outcome.mode == "observe":
         story += f"; it would have been cut ({outcome.verdict.code})"
+    if outcome.degraded:
+        story += "; judged without a detector that it needed"
     if outcome.warnings:
         story += f"; with warnings ({', '.join(flaw.code for flaw in outcome.warnings)})"
     log.warning(

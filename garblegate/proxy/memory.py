@@ -1,10 +1,8 @@
 """Gives back the memory that a rush of requests took, once none is running."""
 
 import asyncio
-import ctypes
-import gc
-import platform
 
+from garblegate.engines.memory import give_back_memory
 from garblegate.proxy.app import Proxy
 
 RUSH = 32  # requests at once. Fewer take too little to be worth a collection
@@ -16,6 +14,4 @@ async def keep_tidy(proxy: Proxy) -> None:
         await asyncio.sleep(EVERY)
         if proxy.most_running >= RUSH and not proxy.running:
             proxy.most_running = 0
-            gc.collect()
-            if platform.libc_ver()[0] == "glibc":  # which by itself returns only the top of its heap
-                ctypes.CDLL(None).malloc_trim(0)
+            give_back_memory()

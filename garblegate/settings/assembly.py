@@ -7,7 +7,7 @@ from garblegate.adapters.in_process import EmbeddedModel
 from garblegate.backends.backend import Backend
 from garblegate.backends.catalogue import plain_name
 from garblegate.detectors.api import Context
-from garblegate.engines.reference import NonBlockingReference, Reference
+from garblegate.engines.reference import BackgroundReference, Reference
 from garblegate.errors import SetupError
 from garblegate.exchange.policy import ModelRules, Policy
 from garblegate.judge.text import TextJudge
@@ -22,7 +22,7 @@ class Assembly:
     backends: list[Backend]
     """One for each in the settings, in the same order."""
     policy: Policy
-    """Its detectors go on without the reference model until that has loaded."""
+    """Its detectors go on without the reference model while that is downloaded."""
     reference: Reference | None
 
 
@@ -36,7 +36,7 @@ def assemble(settings: Settings, previous: Assembly | None = None) -> Assembly:
             new.name += f"#{number}"  # one runtime can be its own fallback, with another model
         backends.append(next((old for old, was in known if (old.name, was) == (new.name, described)), new))
     reference = reference_of(settings.detectors)
-    plugins = plugins_of(settings.detectors, reference and NonBlockingReference(reference))
+    plugins = plugins_of(settings.detectors, reference and BackgroundReference(reference))
     TextJudge(Context(), plugins)  # detectors load their data now, and not in the first request
     policy = Policy(
         plugins,

@@ -14,6 +14,7 @@ from yarl import URL
 
 from garblegate.exchange.headers import is_same_origin
 from garblegate.steps import Buffer, Head, Headers
+from garblegate.transports.resting import CAN_REST, Resting
 from garblegate.transports.upstream import Call, Reply
 from garblegate.transports.urls import parse_root
 from garblegate.wire.documents import pieces_of
@@ -53,6 +54,9 @@ class AiohttpUpstream:
 
     async def _open(self, session: aiohttp.ClientSession, call: Call) -> Reply:
         headers = self._readdressed(call.headers)
+        may_rest = call.may_rest and CAN_REST and self._root.startswith("http:")
+        if may_rest:
+            headers["Connection"] = "close"  # the end of the connection wakes us, however few bytes are waiting
         if isinstance(call.body, list):
             headers["Content-Length"] = str(sum(map(len, call.body)))
         response = await session.request(
@@ -64,21 +68,19 @@ class AiohttpUpstream:
             auto_decompress=call.decompress,
         )
 
+        resting = (
+            Resting(response) if may_rest and response.headers.get("Connection", "close").lower() == "close" else None
+        )
+
         def close() -> None:
+            if resting:
+                resting.wake()
             if response.content.is_eof():
                 self._last_closed = time.monotonic()
             response.close()
 
-        async def rest(seconds: float) -> None:
-            if transport := response.connection and response.connection.transport:
-                transport.pause_reading()
-                try:
-                    await asyncio.sleep(seconds)
-                finally:
-                    transport.resume_reading()
-
         head = Head(response.status, list(response.headers.items()))
-        return Reply(head, response.content.readany, close, rest, response.content.at_eof)
+        return Reply(head, response.content.readany, close, resting.rest if resting else None, response.content.at_eof)
 
     def _readdressed(self, headers: Headers) -> CIMultiDict[str]:
         """A page that the runtime served through us stays same-origin. Any other keeps its origin, to be judged by."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from garblegate.steps import TICK_SECONDS, Command, Compute, Do, Failure, Head, RunAside, RunJob, Send, Steps, Tick
@@ -11,7 +11,6 @@ from garblegate.transports.upstream import Call, Reply, Upstream
 
 REST_SECONDS = 0.16  # about one block of a busy back end's text
 OPENING_READS = 10  # so that the first words are not delayed
-SMALL_READ = 16384  # bytes. A larger read shows that the back end is ahead of us, so resting would gain nothing
 LONGEST_TURN = 0.005  # seconds that one request works before it lets the others run
 TURNS_TO_SEND = 2  # of the event loop: one starts the request, and in the next aiohttp writes it
 
@@ -27,8 +26,7 @@ class AsyncDriver:
         self._opening: asyncio.Task[Reply] | None = None
         self._upstream: Upstream | None = None
         self._reply: Reply | None = None
-        self._is_busy: Callable[[], bool] | None = None
-        self._small_reads = 0
+        self._reads = 0
         self._result: Any = None
         self._paused_at = 0.0
 
@@ -80,8 +78,9 @@ class AsyncDriver:
         return None
 
     async def _send(self, send: Send) -> None:
-        self._upstream, self._is_busy, self._small_reads = self._upstreams[send.backend], send.is_busy, 0
-        self._opening = asyncio.create_task(self._upstream.open(Call(send.method, send.path, send.headers, send.body)))
+        self._upstream, self._reads = self._upstreams[send.backend], 0
+        call = Call(send.method, send.path, send.headers, send.body, may_rest=send.is_busy)
+        self._opening = asyncio.create_task(self._upstream.open(call))
         for _ in range(TURNS_TO_SEND):  # what the steps do next then overlaps the back end's work
             await asyncio.sleep(0)
 
@@ -97,10 +96,10 @@ class AsyncDriver:
                 reply = self._reply
                 while True:
                     # Waking for each token costs more than judging it. Streams wake together, to share warm caches.
-                    if self._small_reads > OPENING_READS and reply.rest and self._is_busy and self._is_busy():
-                        await reply.rest(REST_SECONDS - self._clock() % REST_SECONDS)
+                    self._reads += 1
+                    if reply.rest and self._reads > OPENING_READS:
+                        reply.rest(REST_SECONDS - self._clock() % REST_SECONDS)
                     data = await reply.read()
-                    self._small_reads = self._small_reads + 1 if len(data) < SMALL_READ else 0
                     if (command := self._advance(data)) is not Do.RECEIVE:
                         return command
         except Exception as error:

@@ -14,6 +14,7 @@ class Call:
     headers: Headers
     body: Body | AsyncIterable[bytes] | None = None
     decompress: bool = True
+    may_rest: bool = False
 
 
 @dataclass(slots=True)
@@ -23,8 +24,8 @@ class Reply:
     """The next bytes, or none at the end. Cancelling it loses nothing."""
     close: Callable[[], None]
     """Also stops the generation."""
-    rest: Callable[[float], Awaitable[None]] | None = None
-    """Leaves what arrives with the kernel for so many seconds, to be read in one go."""
+    rest: Callable[[float], None] | None = None
+    """Has the next `read` wait for more bytes than one frame, for at most so many seconds, or for the reply's end."""
     is_spent: Callable[[], bool] = lambda: False
     """Whether `read` is known to have nothing more to give."""
 

@@ -194,6 +194,11 @@ def test_a_numbered_list_that_repeats_one_title_is_cut():
     assert verdict("".join(f"{number}. A Short History of the Railways\n" for number in range(1, 8)))
 
 
+def test_so_is_one_whose_last_line_has_no_break():
+    titles = ["A Short History of the Railways", "Steam and Steel", "The Night Express", "Signals", "Lost Lines"]
+    assert verdict("\n".join(f"{n + 1}. {titles[0 if n % 2 else n // 2 + 1]}" for n in range(8)))
+
+
 def test_a_numbered_list_that_repeats_one_sentence_is_cut():
     text = "".join(f"{number}. {OTHER_PROSE if number > 1 else PROSE}\n\n" for number in range(1, 7)) + "That is all."
     assert verdict(text).onset == text.index("3. ")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from garblegate.engines.reference import DEFAULT_REFERENCE, NonBlockingReference, Reference
+from garblegate.engines.reference import DEFAULT_REFERENCE, BackgroundReference, Reference
 from garblegate.engines.reference.opening import open_scorer
 from garblegate.engines.reference.scorer import Scorer
 from garblegate.errors import SetupError
@@ -58,10 +58,10 @@ def test_a_corrupt_model_fails_its_own_check():
         open_scorer(str(model_file("vocab_shift")), "openvino")
 
 
-def test_nothing_waits_for_a_model_that_is_still_loading():
-    reference = Reference()
-    assert NonBlockingReference(reference).score(PROSE, True) is None
-    assert reference.load() and len(NonBlockingReference(reference).score(PROSE, True)) > 40
+def test_text_waits_for_a_model_that_is_loading_and_not_for_ever(monkeypatch):
+    assert len(BackgroundReference(Reference()).score(PROSE, True)) > 40
+    monkeypatch.setattr("garblegate.engines.reference.LONGEST_LOAD", 0)
+    assert BackgroundReference(Reference()).score(PROSE, True) is None
 
 
 def test_the_default_detectors_meet_their_targets_on_the_samples():

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gguf
-
 from garblegate.engines.models.faults import Fault
 from garblegate.engines.models.store import as_gguf, cached, locate
 from garblegate.errors import SetupError
@@ -42,6 +40,8 @@ def trained_window(model: Path) -> int:
     """From a GGUF file, or from a folder's `config.json`. Rope scaling that the publisher set counts."""
     try:
         if model.is_file():
+            import gguf
+
             fields = gguf.GGUFReader(model).fields
             return int(fields[f"{fields['general.architecture'].contents()}.context_length"].contents())
         config = json.loads((model / "config.json").read_bytes())

@@ -14,7 +14,6 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from garblegate.engines.models.convert import check_convertible, write_gguf
 from garblegate.engines.models.faults import Fault
 from garblegate.engines.models.hub import damaged_files
 from garblegate.errors import SetupError
@@ -48,8 +47,13 @@ def as_gguf(source: Path, fault: Fault | None = None) -> Path:
     if not any(source.glob("model*.safetensors")) or not (source / "config.json").exists():
         raise SetupError(f"{source} has neither safetensors weights with a config.json nor an OpenVINO model.")
     name = "model.gguf"
-    folder = cached(source, f"gguf {fault and fault.__name__}", lambda into: write_gguf(source, into / name, fault))
-    return folder / name
+
+    def convert(folder: Path) -> None:
+        from garblegate.engines.models.convert import write_gguf  # its libraries are large, and seldom needed
+
+        write_gguf(source, folder / name, fault)
+
+    return cached(source, f"gguf {fault and fault.__name__}", convert) / name
 
 
 def cached(source: Path, purpose: str, build: Callable[[Path], None]) -> Path:
@@ -123,6 +127,8 @@ def _download(name: str) -> Path:
         folder = fetch(*SMALL_FILES, *WEIGHTS, local_files_only=True)
         if _has_a_model(folder) and not _damaged_downloads(folder):
             return folder
+    from garblegate.engines.models.convert import check_convertible
+
     log.info("Downloading %s", name)
     try:
         # The small files first, so that gigabytes are not fetched for a model that cannot be used.

@@ -9,9 +9,11 @@ import ctypes
 import logging
 import sys
 import threading
+import time
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
+from garblegate.engines.memory import give_back_memory
 from garblegate.engines.reference.worker import Worker, WorkerLost
 from garblegate.errors import SetupError
 from garblegate.forks import renew_after_fork
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_REFERENCE = "HuggingFaceTB/SmolLM2-135M@93efa2f097d58c2a74874c7e644dbc9b0cee75a2"
 DOWNLOAD_WAIT, SETUP_WAIT = 5, 60  # seconds. Setting up takes a few, and many more on a busy machine
+LONGEST_LOAD = 30  # seconds. After so many it is downloading, and no text waits for it any longer
 EngineName = Literal["auto", "openvino", "llama-cpp"]
 
 
@@ -69,6 +72,7 @@ class Reference:
         self._engine = engine
         self._scorer: Scorer | Worker | None = None
         self._lock = threading.Lock()
+        self._waited_for_until = 0.0
         renew_after_fork(self)
 
     def load(self) -> bool:
@@ -77,6 +81,7 @@ class Reference:
                 self.state = "loading"
                 try:
                     self._scorer, self.state = _engines.open(self.model, self._engine), "ready"
+                    give_back_memory()
                     log.info("The reference model is ready")
                 except Exception as error:
                     self._give_up(error)
@@ -84,11 +89,17 @@ class Reference:
 
     def load_in_background(self) -> None:
         if self.state == "idle":
-            self.state = "loading"
-            log.info("Loading the reference model %s. Until it is ready, the fast detectors decide alone", self.model)
+            self.state, self._waited_for_until = "loading", time.monotonic() + LONGEST_LOAD
+            log.info("Loading the reference model %s. Suspicious text waits for it", self.model)
             loading = threading.Thread(target=self.load, name="garblegate-reference", daemon=True)
             loading.start()
             atexit.register(_wait_at_exit, loading)
+
+    def wait_while_loading(self) -> None:
+        while self.state == "loading" and time.monotonic() < self._waited_for_until:
+            if not threading.main_thread().is_alive():
+                return  # the program is ending, and waits for this thread
+            time.sleep(0.02)
 
     def score(self, passage: str, whole: bool) -> "Floats | None":
         """A row for each token but the first. See `Scorer.score`."""
@@ -116,8 +127,8 @@ class Reference:
         log.warning("%s", reason, exc_info=not isinstance(error, SetupError))
 
 
-class NonBlockingReference(Reference):
-    """A view of a reference model that scores nothing until the model is ready, and never waits for it."""
+class BackgroundReference(Reference):
+    """A view of a reference model that loads it in the background. It waits for a load, and not for a download."""
 
     def __init__(self, reference: Reference) -> None:
         super().__init__(reference.model)
@@ -125,6 +136,7 @@ class NonBlockingReference(Reference):
 
     def score(self, passage: str, whole: bool) -> "Floats | None":
         self._reference.load_in_background()
+        self._reference.wait_while_loading()
         return self._reference.score(passage, whole) if self._reference.state == "ready" else None
 
 

@@ -11,7 +11,7 @@ from garblegate.errors import SetupError
 
 SESSIONS = 4
 LONGEST_PASSAGE = 320  # tokens; the detector sends fewer bytes than this
-STEP = 32  # tokens at once. Engines keep buffers and kernels for each size that they have seen
+STEP = 16  # tokens at once. Engines keep buffers and kernels for each size that they have seen
 NOISE = (8, 32)  # passages, and tokens in each. The perplexity network was trained on the baseline that they give
 KNOWN_TEXT = "Water boils at one hundred degrees Celsius at sea level, and it freezes at zero degrees."
 COLUMNS = 5
@@ -45,7 +45,7 @@ class Scorer:
         self._engine = engine
         self._slots = [_Slot(engine.open()) for _ in range(SESSIONS)]
         vocabulary = self._slots[0].session.extend(engine.tokenize(KNOWN_TEXT)[:1], 0).shape[1]
-        self._odds = np.empty((max(STEP, NOISE[1]), vocabulary), np.float32)  # or each thread would keep its own
+        self._odds = np.empty((STEP, vocabulary), np.float32)  # or each thread would keep its own
         self._baseline = self._measure_baseline(vocabulary)
         self._check_itself()
 
@@ -89,7 +89,11 @@ class Scorer:
     def _measure_baseline(self, vocabulary: int) -> Floats:
         """What the model expects after noise stands in for word frequencies, and exists for any model."""
         noise = (300 + (vocabulary - 1000) * np.random.default_rng(0).random(NOISE) ** 3).astype(int)
-        weighed = (self._weigh(self._slots[0].session.extend(row, 0)) for row in noise.tolist())
+        weighed = (
+            self._weigh(self._slots[0].session.extend(row[start : start + STEP], start))
+            for row in noise.tolist()
+            for start in range(0, len(row), STEP)
+        )
         expected = sum((1 / totals) @ odds for odds, totals in weighed) / noise.size
         return np.asarray(-np.log(expected + 0.01 / vocabulary), np.float32)
 

@@ -2,6 +2,7 @@ import { badge, el, moment, number, section, sentence, visible, visibleSpaces } 
 
 const ENDINGS = {
   served: "The client got the answer.",
+  degraded: "The client got the answer.",
   warned: "The client got this answer.",
   rescued: "The client got an answer from a later attempt.",
   cut: "The client got an error.",
@@ -28,6 +29,7 @@ export function incidentView(request) {
     el("div.row.title", {}, el("h1", {}, sentence(request.code || "request")), badge(request.result)),
     el("p.lead", {}, ENDINGS[request.result]),
     el("p.note", {}, facts.filter(Boolean).join(" · ")),
+    request.degraded && el("p.lead", {}, "It was judged without a detector that it needed."),
     cause && el("div.card.cause", {}, el("strong", {}, "Likely cause"), el("p", {}, cause)),
     ...findings.map((finding) => findingView(finding, request)),
     section("Attempts", attempts(request)),

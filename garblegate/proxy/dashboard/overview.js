@@ -4,6 +4,7 @@ import { clock, el, number, section, sentence } from "./dom.js";
 const RESULTS = {
   served: "good the first time",
   warned: "served with a flaw",
+  degraded: "served, not fully checked",
   observed: "would have been cut",
   rescued: "by a later attempt",
   cut: "ended in an error",
@@ -22,7 +23,7 @@ export function overview(state) {
 }
 
 function totals({ totals: counts, mode }) {
-  const isShown = ([result]) => counts[result] || !(mode === "observe" ? ["rescued", "cut"] : ["observed"]).includes(result);
+  const isShown = ([result]) => counts[result] || !(mode === "observe" ? ["rescued", "cut", "degraded"] : ["observed", "degraded"]).includes(result);
   const tile = ([result, meaning]) =>
     el(`div.${result}`, {}, el("dt", {}, sentence(result)), el("dd", {}, number(counts[result] ?? 0)), el("dd.note", {}, meaning));
   return el("dl.totals", {}, Object.entries(RESULTS).filter(isShown).map(tile));
