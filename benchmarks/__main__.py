@@ -1,6 +1,6 @@
 """Speed, on Linux and on loopback. nginx and litellm are measured if they are on PATH.
 
-python -m benchmarks [proxies] [load] [features] [formats] [scaling] [neighbours] [feed] [transport] [cli] [in-process] [real]
+python -m benchmarks [PART...]    with no part, all that `main` lists
 """
 
 import asyncio

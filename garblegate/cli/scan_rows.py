@@ -17,13 +17,11 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from garblegate.cli.terminal import printable
 from garblegate.datasets.answers import Fields, NoAnswer, answers_in, has_known_shape
-from garblegate.datasets.files import Row, Table, read_table
+from garblegate.datasets.files import CSV_SUFFIXES, JSON_SUFFIXES, Row, Table, read_table
 from garblegate.datasets.verdicts import Verdict, judge_rows
 from garblegate.errors import SetupError
 from garblegate.settings.schema import DetectorSettings
 
-CSV_SUFFIXES = (".csv", ".tsv")
-ROWS_SUFFIXES = (".jsonl", ".ndjson", *CSV_SUFFIXES)
 ROWS_TO_FIND_A_FIELD = 100  # if none of so many has an answer, the field's name is wrong
 
 
@@ -46,8 +44,9 @@ def looks_like_rows(file: str) -> bool:
     suffix = Path(file).suffix.lower()
     if suffix == ".json":
         with suppress(SetupError, UnicodeDecodeError), _open(file) as text:
-            return any(has_known_shape(row.value) for row in islice(read_table(text, False, None).rows, 1))
-    return suffix in ROWS_SUFFIXES
+            return any(has_known_shape(row.value) for row in islice(read_table(text, suffix, None).rows, 1))
+        return False
+    return suffix in (*CSV_SUFFIXES, *JSON_SUFFIXES)
 
 
 def run(file: str, fields: Fields, keep: Path | None, settings: DetectorSettings, jobs: int, as_json: bool) -> bool:
@@ -59,7 +58,7 @@ def run(file: str, fields: Fields, keep: Path | None, settings: DetectorSettings
             text = stack.enter_context(_open(file))
             if keep and keep.exists() and os.path.samestat(keep.stat(), os.fstat(text.fileno())):
                 raise SetupError("--keep names the file that is being read. Give it another.")
-            table = read_table(text, Path(file).suffix.lower() in CSV_SUFFIXES, fields.answer)
+            table = read_table(text, Path(file).suffix.lower(), fields.answer)
             rows, kept = _checked(table.rows, fields), stack.enter_context(_keeping(keep, table))
             progress = Progress(
                 *columns,

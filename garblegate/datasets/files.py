@@ -12,6 +12,7 @@ from garblegate.errors import SetupError
 LONGEST_ROW = 64 << 20  # characters
 PIECE = 1 << 16
 BOM = "\ufeff"
+CSV_SUFFIXES, JSON_SUFFIXES = (".csv", ".tsv"), (".json", ".jsonl", ".ndjson")
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 20  # above the header, as spreadsheets have
 
@@ -35,8 +36,9 @@ class Table:
     """With these three, any of the rows' texts make a file of the same kind."""
 
 
-def read_table(file: TextIO, is_csv: bool, field: str | None) -> Table:
-    """`file` must leave line ends as they are."""
+def read_table(file: TextIO, suffix: str, field: str | None) -> Table:
+    """`file` must leave line ends as they are. Where its name's `suffix` does not tell the format, its start does."""
+    is_csv = suffix in CSV_SUFFIXES
     start = file.read(1)
     while start.lstrip(BOM).isspace() or start == BOM:
         if not (more := file.read(1)):
@@ -46,7 +48,7 @@ def read_table(file: TextIO, is_csv: bool, field: str | None) -> Table:
         return Table(_array_rows(file, start.count("\n") + 1), start, ",", "\n]\n")
     *blank, begun = start.split("\n")
     lines = chain((line + "\n" for line in blank), _lines(file, begun))
-    if start.endswith("{") and not is_csv:
+    if suffix in JSON_SUFFIXES or (start.endswith("{") and not is_csv):
         return Table(_json_rows(lines))
     return _csv_table(lines, field)
 
