@@ -55,6 +55,8 @@ class Text:
     """Why the text ends here: "stop", "length", "broken", a runtime's own word, or "switch" to another channel."""
     suspicion: float = 0.0
     """What the detectors before this one make of the text, on the scale of `Finding.strength`."""
+    strongest: float = 0.0
+    """The most that any one of them does."""
 
     @property
     def start(self) -> int:

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from garblegate.detectors import Context, Finding, Job, Text, hookimpl
-from garblegate.detectors.api import Scorer
+from garblegate.detectors.api import HOLD, Scorer
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.detectors.learned import Floats
 from garblegate.detectors.learned.perplexity import PerplexityNetwork
@@ -16,8 +16,7 @@ AGREEMENT = 0.25  # more, of the product of the two: they err on different texts
 SHORT_OF_PROOF = 0.9
 MOST_ALONE = 0.75  # a language that the model does not know looks like garbage to it, but to no other detector
 # A reading costs as much as judging 10,000 characters, and cannot cut a text that nothing else suspects. So it starts
-# just above the strength of a mere hold, which garbage that needs it nearly always passes, and 1 healthy block in 100.
-WORTH_A_LOOK = 0.31
+# where some detector has more than a mere hold. Garbage that needs it nearly always has, and 1 healthy block in 200.
 WORTH_A_LOOK_AT_OPENING = 0.25  # where it decides whether anything is shown
 WORTH_GOING_ON = 0.15
 LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
@@ -51,8 +50,8 @@ class Perplexity:
     def _is_worth_reading(self, text: Text) -> bool:
         if self._passage:
             return max(text.suspicion, WEIGHT * self._network.strength) >= WORTH_GOING_ON
-        enough = WORTH_A_LOOK if text.start else WORTH_A_LOOK_AT_OPENING
-        return text.suspicion >= enough and not self._is_plausible(text)
+        is_suspect = text.strongest > HOLD or (not text.start and text.suspicion >= WORTH_A_LOOK_AT_OPENING)
+        return is_suspect and not self._is_plausible(text)
 
     def _may_read(self, text: Text) -> bool:
         if self._read > FREE_CHARACTERS + SHARE_READ * text.end or not text.end:

@@ -106,7 +106,10 @@ class Outcome:
     def as_json(self) -> dict[str, Any]:
         """It has none of the prompt's text or the answer's."""
         attempts = [{"backend": one.backend, "outcome": one.outcome, "reason": one.reason} for one in self.attempts]
-        plain = {about.name: getattr(self, about.name) for about in fields(self)}
+        plain = {about.name: getattr(self, about.name) for about in FIELDS}
         healings = [asdict(healing) for healing in self.healings]
         warnings, verdict = [flaw.as_json() for flaw in self.warnings], self.verdict and self.verdict.as_json()
         return plain | {"attempts": attempts, "healings": healings, "warnings": warnings, "verdict": verdict}
+
+
+FIELDS = fields(Outcome)

@@ -53,7 +53,7 @@ class Detection:
 
     def read(self, block: str, finish: str | None) -> Steps[Findings]:
         text = self.text
-        text.block, text.finish, text.suspicion = block, finish, 0.0
+        text.block, text.finish, text.suspicion, text.strongest = block, finish, 0.0, 0.0
         text.recent = (text.recent + block)[-RECENT:]
         text.end += len(block)
         findings: Findings = []
@@ -109,6 +109,7 @@ class Detection:
             findings.append((finding, detector))
             # Detectors often see the same symptom, so their evidence adds at right angles, not end to end.
             self.text.suspicion = math.hypot(self.text.suspicion, finding.strength)
+            self.text.strongest = max(self.text.strongest, finding.strength)
 
     def _note_slow_read(self, slow: Detector, seconds: float) -> None:
         """The advice is for a plugin's author. A built-in detector is slow only when the machine is."""

@@ -122,7 +122,8 @@ class ReplyJudge:
             if self._speaking.get(delta.choice) is not call.text:
                 has_judged = yield from self._switch(delta.choice, call.text)
             self.pieces += 1
-            yield Do.PAUSE  # a whole reply may have a thousand calls
+            if delta.name:
+                yield Do.PAUSE  # a whole reply may have a thousand calls
             if call.add(delta):
                 yield from call.text.judge()
                 has_judged = True

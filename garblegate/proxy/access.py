@@ -40,6 +40,7 @@ def _cannot_be_rebound(host: str) -> bool:
     return True
 
 
+@lru_cache
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

@@ -140,15 +140,14 @@ class Format(ABC):
                 frame.is_final = True
             else:
                 self.read_part(data, frame)
-            if not frame.has_output or frame.is_final:
-                self._read_usage(data, frame)
+            if (not frame.has_output or frame.is_final) and (usage := self.usage_in(data)):
+                self._read_usage(usage, frame)
         except MALFORMED:
             raise UpstreamUnavailable(WRONG_FORMAT) from None
         return frame
 
-    def _read_usage(self, data: Json, frame: Frame) -> None:
+    def _read_usage(self, usage: Json, frame: Frame) -> None:
         """It goes first, since the finish that comes with it may depend on it."""
-        usage = self.usage_in(data)
         if isinstance(tokens := usage.get(self.usage_keys[1]), int):
             frame.deltas.insert(0, Usage(tokens))
         details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")

@@ -217,6 +217,6 @@ def last_object_in(value: Any) -> Json:
 
 
 def object_in(value: Any) -> Json:
-    if isinstance(value, LongObject):
-        return value.fields
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return value.fields if type(value) is LongObject else {}

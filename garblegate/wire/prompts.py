@@ -34,7 +34,7 @@ CLOSING_TURN = "Done."  # after a turn that leaves the task open, models apologi
 
 def asks_for_grammar(request: Json) -> bool:
     """A tool call that is forced is one too."""
-    if any(request.get(field) not in (None, "") for field in GRAMMAR_FIELDS):  # even `{}` is a schema
+    if any(request[field] not in (None, "") for field in request.keys() & GRAMMAR_FIELDS):  # even `{}` is a schema
         return True
     shapes = [object_in(request.get(parent)).get("format") for parent in ("text", "output_config")]
     if any(shape and object_in(shape).get("type") != "text" for shape in (request.get("response_format"), *shapes)):
@@ -79,9 +79,10 @@ def last_user_turn(messages: Any) -> str:
 
 def role_of(message: Json) -> str:
     """A tool's result has the role `tool`, whatever the format calls it, since it does not start a new turn."""
-    kinds = (str(part.get("type")) for part in chain([message], objects_in(message.get("content"))))
-    if any(kind.endswith(("tool_result", "_call_output")) for kind in kinds):
-        return "tool"
+    if "type" in message or type(message.get("content")) is not str:
+        kinds = (str(part.get("type")) for part in chain([message], objects_in(message.get("content"))))
+        if any(kind.endswith(("tool_result", "_call_output")) for kind in kinds):
+            return "tool"
     role = str(message.get("role", "assistant" if "type" in message else "user"))
     return {"developer": "system", "function": "tool"}.get(role, role)
 
