@@ -33,7 +33,7 @@ CLIENTS = {"streams": 55, "waits": 30, "leaves": 10, "reads slowly": 5}
 STALL = 4  # seconds, in place of the default 120, which is the one setting that is changed
 LONGEST_REQUEST = 180
 MOST_SALAD_SERVED = 0.01  # of that which was sent
-KEPT = 1.25  # of the idle memory. The reference model makes its buffers on first use, and keeps them
+KEPT = 140  # MiB above the idle memory. Python and the reference model keep buffers for reuse
 
 
 def answer_to(number):
@@ -203,7 +203,7 @@ async def endure(streams, requests):
         records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
     violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
     violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
-    if after["megabytes"] > min(KEPT * idle["megabytes"], 1.1 * warm["megabytes"]):
+    if after["megabytes"] > min(idle["megabytes"] + KEPT, 1.1 * warm["megabytes"]):
         violations["megabytes"] = after["megabytes"]
     salads = sum(backend.salads for backend in backends)
     if endings["salad passed"] > MOST_SALAD_SERVED * salads:

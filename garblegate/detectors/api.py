@@ -95,7 +95,8 @@ class Job:
     urgent: bool = True
     """A job that is not is the first to be skipped when others are waiting."""
     priority: float | None = None
-    """For work on one scarce thing. Such jobs run one at a time, the highest first, and their text waits longer."""
+    """For work on one scarce thing. Such jobs run one at a time, the highest first, and their text waits longer.
+    One that is not urgent is skipped, and not missed, unless nothing is ahead of it."""
 
 
 class Detector(Protocol):

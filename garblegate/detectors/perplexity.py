@@ -19,6 +19,7 @@ MOST_ALONE = 0.75  # a language that the model does not know looks like garbage 
 # where some detector has more than a mere hold. Garbage that needs it nearly always has, and 1 healthy block in 200.
 WORTH_A_LOOK_AT_OPENING = 0.25  # where it decides whether anything is shown
 WORTH_GOING_ON = 0.15
+STILL_HELD = 0.25  # of suspicion, at which the judge releases nothing
 LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
 PASSAGE_BYTES = 256  # more context helps no further, and costs more for each token
 LOOP_END = 32  # characters
@@ -36,16 +37,22 @@ class Perplexity:
         self._passage = ""
         self._onset = 0
         self._read = 0
+        self._put_off: list[float] = []
+        """The suspicion at each block that the model was too busy for."""
 
     def read(self, text: Text) -> Job | None:
-        if not (self._is_worth_reading(text) and self._may_read(text)):
+        if not (self._put_off or (self._is_worth_reading(text) and self._may_read(text))):
             if self._passage:
                 self._passage, self._network = "", PerplexityNetwork()
             return None
         self._extend(text)
         # Text that looks like a control token would become one, and the model knows only ordinary text.
         score = partial(self._reference.score, self._passage.replace("<|", "< |"), bool(text.finish))
-        return Job(score, partial(self._judge, text), priority=text.suspicion + WEIGHT * max(self._network.strength, 0))
+        # While the text is held anyway, a busy model is not waited for: the fast detectors may prove the case alone.
+        is_full = len(self._passage.encode(errors="replace")) > PASSAGE_BYTES
+        is_last_chance = bool(text.finish) or text.suspicion < STILL_HELD or is_full
+        priority = sum(self._put_off) + text.suspicion + WEIGHT * max(self._network.strength, 0)
+        return Job(score, partial(self._judge, text, is_last_chance), is_last_chance, priority)
 
     def _is_worth_reading(self, text: Text) -> bool:
         if self._passage:
@@ -73,16 +80,20 @@ class Perplexity:
         is_looping = text.recent[-LOOP_END:] in text.recent[-2 * LOOP_END : -1]  # that is for the loop detector
         return is_looping or ends_near_a_name(text)
 
-    def _judge(self, text: Text, rows: Floats | None) -> Finding | None:
+    def _judge(self, text: Text, is_last_chance: bool, rows: Floats | None) -> Finding | None:
         if rows is not None:
             self._network.hear(rows)
-        opinion, suspicion = max(self._network.strength, 0), text.suspicion
+        opinion, suspicion = max(self._network.strength, 0), max([text.suspicion, *self._put_off])
+        if rows is None and not is_last_chance:
+            self._put_off.append(text.suspicion)
+        else:
+            self._put_off = []
         together = suspicion + min(WEIGHT * opinion, MOST_ALONE) + AGREEMENT * opinion * suspicion
         opening = not (text.start or text.finish)  # it is held, so waiting for a second block costs little
         if together > SHORT_OF_PROOF and (opening or self._is_plausible(text)):
             together = max(suspicion, SHORT_OF_PROOF)
         # This is a second opinion on other grounds, so it is given the strength that adds to the first in full.
-        strength = math.sqrt(together**2 - suspicion**2)
+        strength = math.sqrt(together**2 - text.suspicion**2)
         return Finding("gibberish", "makes no sense to the reference model", self._onset, strength, oddity="nonsense")
 
 

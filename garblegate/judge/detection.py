@@ -19,7 +19,7 @@ RECENT = 8192  # characters that detectors can look back on: two copies of the l
 EVIDENCE_KEPT = 4096  # characters of the prompt and of the text, for an operator to look at
 STRONGEST_SHOWN = 99  # a strength may be infinite, which JSON cannot hold
 JOB_WAIT = 1.0  # seconds that a text waits for any job
-QUEUE_WAIT = 15.0  # and in all, for those that queue by priority. The reference model loads in less
+QUEUE_WAIT = 40.0  # and in all, for those that queue by priority. Under overload, this wait is what slows the load
 SLOW_READ = 0.02  # seconds: about the time between two tokens
 SLOW_READS_TO_WARN = 3  # in one text, since a busy machine can delay any one read
 
@@ -99,7 +99,7 @@ class Detection:
         began = perf_counter()
         result = yield RunJob(job.run, job.urgent, job.priority, patience)
         self._waited += perf_counter() - began
-        self.has_skipped_a_job |= result is None
+        self.has_skipped_a_job |= result is None and (job.urgent or job.priority is None)
         return result
 
     def _weigh(self, finding: Finding, detector: str, findings: Findings) -> None:

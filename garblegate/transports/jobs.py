@@ -29,14 +29,16 @@ class JobPool:
         self._waiting: set[Future[Any]] = set()
         self._one_thread = ThreadPoolExecutor(1, "garblegate-queue")
         self._queue: PriorityQueue[tuple[float, int, RunJob, Future[Any]]] = PriorityQueue()
+        self._queued: set[Future[Any]] = set()
+        """With the one that is running."""
         self._arrivals = itertools.count()
 
     @property
     def backlog(self) -> int:
-        return len(self._waiting) + self._queue.qsize()
+        return len(self._waiting) + len(self._queued)
 
     async def run(self, job: RunJob) -> Any:
-        if (result := await self._run(job)) is None:
+        if (result := await self._run(job)) is None and (job.urgent or job.priority is None):
             self.on_skip()
         return result
 
@@ -55,8 +57,10 @@ class JobPool:
         work.add_done_callback(self._waiting.discard)
         return work
 
-    def _enqueue(self, job: RunJob, priority: float) -> Future[Any]:
-        work = Future[Any]()
+    def _enqueue(self, job: RunJob, priority: float) -> Future[Any] | None:
+        if self._queued and not job.urgent:
+            return None
+        self._queued.add(work := Future[Any]())
         self._queue.put((-priority, next(self._arrivals), job, work))
         self._one_thread.submit(self._run_most_pressing)
         return work
@@ -64,5 +68,8 @@ class JobPool:
     def _run_most_pressing(self) -> None:
         """It is called once for each job, and takes whichever is first by then."""
         *_, job, work = self._queue.get_nowait()
-        if work.set_running_or_notify_cancel():
-            work.set_result(run_job(job))
+        is_wanted = work.set_running_or_notify_cancel()
+        result = run_job(job) if is_wanted else None
+        self._queued.discard(work)  # first, since its text may ask for the next at once
+        if is_wanted:
+            work.set_result(result)

@@ -34,13 +34,10 @@ async def test_the_most_suspicious_text_is_read_first_and_none_waits_for_ever():
     assert await results == [0.3, None, 0.9, 0.5] and await blocking and read == [0.9, 0.5, 0.3]
 
 
-def test_without_its_model_the_fast_detectors_decide_and_the_record_says_so(caplog):
-    played = play(
-        chat.request(),
-        chat.stream(" ".join(sorted(PROSE.split()[::2], key=len)[::-1]) + FLOOD),
-        chat.stream(PROSE),
-        plugins=load_plugins(Reference("./missing.gguf")),
-    )
-    assert (played.outcome.result, played.outcome.degraded) == ("rescued", True)
+def test_without_its_model_the_fast_detectors_decide_and_only_an_answer_that_needed_it_says_so(caplog):
+    plugins = load_plugins(Reference("./missing.gguf"))
+    assert not play(chat.request(), chat.stream(FLOOD), chat.stream(PROSE), plugins=plugins).outcome.degraded
+    played = play(chat.request(), chat.stream("Its aired ofthe skyy bluish, redst molec scatte."), plugins=plugins)
+    assert (played.outcome.result, played.outcome.degraded) == ("served", True)
     assert played.head.get("x-garblegate-degraded") == "true"
     assert [record.levelname for record in caplog.records] == ["WARNING"]

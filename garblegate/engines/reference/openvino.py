@@ -13,7 +13,9 @@ from garblegate.engines.models.store import cached
 
 ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}  # the runtime under guard needs the others
 COMPILED = "model.blob"
-FEWEST_TOKENS = 8  # at once. For fewer, OpenVINO keeps another copy of the weights in another layout
+# Tokens are padded to a multiple of this. OpenVINO keeps kernels for each size, and for a smaller one a second copy of
+# the weights.
+SIZE_STEP = 8
 
 
 class OpenVinoEngine:
@@ -61,7 +63,7 @@ class OpenVinoSession:
         if not held:
             self._request.reset_state()
             self._mask = []
-        padding = [0] * (FEWEST_TOKENS - len(tokens))
+        padding = [0] * (-len(tokens) % SIZE_STEP)
         self._mask += [1] * len(tokens) + padding
         inputs = {
             "input_ids": np.array([[*tokens, *padding]], np.int64),
