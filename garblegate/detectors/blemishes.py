@@ -21,7 +21,7 @@ STRAY_BYTES = 12  # a token or two
 STRAY_SHARE = 0.03  # of the text. With more, the script is one of its languages
 FEWEST_APART = 2  # strays that stand as words of their own. One may be a term
 
-DOUBLED = re.compile(r"(?<![\w-])([^\W\d_]{2,}) \1(?![\w-])")
+DOUBLED = re.compile(r"(?<![\w-])([^\W\d_]{2,}+) \1(?![\w-])")
 DOUBLED_WORDS = 4  # different ones. Many languages double a word now and then
 CHARACTERS_A_DOUBLED_WORD = 400
 

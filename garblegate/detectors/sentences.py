@@ -12,8 +12,10 @@ COPIES = 4  # for proof
 LIST_ITEM = re.compile(rf"^[ \t]*(?P<number>\d{{1,3}})[.)] +(?P<sentence>[^\d\n]{{{SHORTEST_SENTENCE},}})\n", re.M)
 LIST_SPAN = 1536  # characters that are looked back on, which is a dozen such items
 
-SENTENCE_END = re.compile(r"(?<=[.!?]) |(?<=[。！？])|\n")
-PROSE = re.compile(rf"[^\W\d_][^\d_=<>|(){{}}\[\]*`\\$]{{{SHORTEST_SENTENCE},}}")  # code rightly has a line many times
+SENTENCE_END = re.compile(r"[.!?] |[。！？\n]")
+PROSE = re.compile(
+    rf"[^\W\d_][^\d_=<>|(){{}}\[\]*`\\$]{{{SHORTEST_SENTENCE - 2},}}"
+)  # code rightly has a line many times
 LONGEST_SENTENCE = 256
 PROSE_SPAN = 768  # characters in which the copies must lie. A song's chorus comes back more slowly
 STILL_GOING = 256  # characters since the latest copy
