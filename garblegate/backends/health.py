@@ -57,6 +57,10 @@ class Health:
     def out(self) -> bool:
         return self.out_since is not None
 
+    @property
+    def is_condemned(self) -> bool:
+        return self.out and self.last_check is not None and self.condemns(self.last_check)
+
     def is_due(self) -> bool:
         return self.check_at is not None and self.check_at <= time.monotonic() and not self.is_being_checked
 

@@ -94,8 +94,6 @@ class Planner:
             return
         if not (cut.verdict.may_be_wanted or (self._policy.healing and can_heal(cut))):
             return
-        if self._is_repeat and not target.is_in_rotation():
-            return
         self._mended.add(target.backend.name)
         soundness = yield from self._soundness_of(tried)
         # A model that stops short of its answer may stop short of this one too, and its thought showed no fault.
@@ -155,9 +153,13 @@ class Planner:
 
     def _soundness_of(self, tried: Tried) -> Steps[Soundness]:
         target = tried.target
-        soundness = yield from check_soundness(tried.attempt.sending, self._policy.plugins)
+        health = target.backend.known_health(target.model)
+        if health and health.is_condemned:
+            soundness = Soundness.BROKEN
+        else:
+            soundness = yield from check_soundness(tried.attempt.sending, self._policy.plugins)
         self._soundness[target.backend.name] = tried.soundness = soundness
-        if soundness is Soundness.SOUND and (health := target.backend.known_health(target.model)):
+        if soundness is Soundness.SOUND and health:
             health.note_sound()
         return soundness
 

@@ -51,7 +51,7 @@ class Router:
             is_first, is_home = backend is self.default, backend is home
             # On a later back end, `*` names the model that stands in for others, and not for its own.
             name = (backend.named_for(model) or model) if is_home and not is_first else backend.model_for(model)
-            is_other = backend.catalogue.lacks(name) if name == model else not is_home
+            is_other = (self.by_model and backend.catalogue.lacks(name)) if name == model else not is_home
             forwarded = (for_first if is_first else for_fallback)(headers, backend, is_foreign)
             targets.append(Target(backend, name, forwarded, is_first, is_home, is_substitute=bool(model) and is_other))
         return Route(targets, model, policy, mode if generates else "off", caller, is_foreign)

@@ -16,11 +16,14 @@ def weighty(findings: Findings) -> Findings:
     return [(finding, detector) for finding, detector in findings if finding.strength >= SUSPICIOUS] or findings
 
 
+def _names_the_place(finding: Finding) -> bool:
+    """Such a finding says more than a stronger one that only finds the text strange."""
+    return (finding.exact or bool(finding.unit)) and finding.strength > HOLD
+
+
 def verdict_of(findings: Findings, channel: str, offset: int) -> GarbledOutput:
     """`offset` is where the detectors' text starts in the one that the client sees."""
-    finding, detector = max(
-        weighty(findings), key=lambda pair: (pair[0].exact and pair[0].strength > HOLD, pair[0].strength)
-    )
+    finding, detector = max(weighty(findings), key=lambda pair: (_names_the_place(pair[0]), pair[0].strength))
     earliest = min(other.onset for other, _ in weighty(findings))
     onset = offset + (earliest if earliest < finding.onset - LEAD_IN else finding.onset)
     where = f", from character {onset}" if onset else ""

@@ -90,7 +90,7 @@ class History:
         health = backend.known_health(attempt.model) if backend else None
         if isinstance(finding, GarbledOutput) and finding.cause:
             return finding.cause
-        if health and health.out and health.last_check and health.condemns(health.last_check):
+        if health and health.is_condemned and health.last_check:
             return causes.of_check(health.last_check)
         if health and health.drift.since:
             return causes.DRIFT
