@@ -111,7 +111,7 @@ async def test_a_model_that_never_worked_is_not_repaired_unasked_and_a_useless_r
         await asyncio.sleep(0.5)
         assert not any(asked["options"].get("num_gpu") == 0 for asked in ollama.generations)
         assert (await ask(http, url)).status == 502
-        await until(lambda: ollama.generations[-1]["options"].get("num_gpu") == 0 and not ollama.loaded)
+        await until(lambda: ollama.generations[-1].get("options", {}).get("num_gpu") == 0 and not ollama.loaded)
 
 
 def test_cuts_keep_out_only_a_model_that_has_never_been_checked():

@@ -14,14 +14,13 @@ import psutil
 
 import garblegate
 from garblegate.engines.reference import choose_reference
-from garblegate.transports import jobs
 from tests.support import chat
-from tests.support.texts import OTHER_PROSE, PROSE
+from tests.support.texts import OTHER_PROSE
 
 LONGEST_LIFE = 180  # seconds, after which a child that hangs is ended
 
 
-def main(moment, url):
+def main(moment, url, text):
     reference, outcomes = choose_reference(True), []
     transport = garblegate.Transport(on_outcome=outcomes.append)
     request = {"url": url + "/v1/chat/completions", "json": chat.request(stream=True)}
@@ -29,8 +28,8 @@ def main(moment, url):
     def use_each_guard():
         """Whether each was degraded."""
         guard = garblegate.Guard()
-        assert guard.feed(PROSE) + guard.finish() == PROSE
-        assert httpx.Client(transport=transport).post(**request).content == b"".join(chat.stream(PROSE))
+        assert guard.feed(text) + guard.finish() == text
+        assert httpx.Client(transport=transport).post(**request).content == b"".join(chat.stream(text))
         assert asyncio.run(httpx.AsyncClient(transport=transport).post(**request)).is_success
         return [guard.degraded, *(outcome.degraded for outcome in outcomes[-2:])]
 
@@ -51,7 +50,6 @@ def main(moment, url):
     if child := os.fork():
         os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     signal.alarm(LONGEST_LIFE)
-    jobs.LONGEST_WAIT = 30  # a busy machine must not pass for a lost model
     degraded = use_each_guard()
     for worker in psutil.Process().children():
         worker.kill()

@@ -58,8 +58,7 @@ async def test_each_sdk_is_rescued_with_no_proxy(kind, stream, nan_llama, health
     assert [attempt.outcome for attempt in outcomes[0].attempts] == ["cut", "served"]
 
 
-async def test_with_the_reference_model_the_verdicts_are_the_same_everywhere(monkeypatch):
-    monkeypatch.setattr("garblegate.transports.jobs.LONGEST_WAIT", 60)
+async def test_with_the_reference_model_the_verdicts_are_the_same_everywhere():
     assert choose_reference(True).load()
     assert {len(set(found)) async for found in compare_interfaces(some_samples(20), reference=True)} == {1}
 
