@@ -18,7 +18,7 @@ MOST_ALONE = 0.75  # a language that the model does not know looks like garbage 
 # A reading costs as much as judging 10,000 characters, and cannot cut a text that nothing else suspects. So it starts
 # where some detector has more than a mere hold. Garbage that needs it nearly always has, and 1 healthy block in 200.
 WORTH_A_LOOK_AT_OPENING = 0.25  # where it decides whether anything is shown
-WORTH_GOING_ON = 0.15
+STILL_IN_DOUBT = 0.3  # of the model's opinion, at which it reads on in text that is no longer held
 STILL_HELD = 0.25  # of suspicion, at which the judge releases nothing
 LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
 PASSAGE_BYTES = 256  # more context helps no further, and costs more for each token
@@ -56,7 +56,7 @@ class Perplexity:
 
     def _is_worth_reading(self, text: Text) -> bool:
         if self._passage:
-            return max(text.suspicion, WEIGHT * self._network.strength) >= WORTH_GOING_ON
+            return text.suspicion >= STILL_HELD or self._network.strength >= STILL_IN_DOUBT
         is_suspect = text.strongest > HOLD or (not text.start and text.suspicion >= WORTH_A_LOOK_AT_OPENING)
         return is_suspect and not self._is_plausible(text)
 
