@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import re
+from contextlib import suppress
 from pydoc_data.topics import topics
 
 from aiohttp import web
@@ -42,12 +43,13 @@ async def runtime(request):
     asked = json.loads(await request.content.read())
     number, length, pace = asked["model"].split("-")
     response = web.StreamResponse(headers=dict(BY_PATH[path].head.headers))
-    await response.prepare(request)
     frames = frames_of(path, int(number), int(length))
     if not float(pace):
         frames = [b"".join(frames[start : start + 256]) for start in range(0, len(frames), 256)]
-    for frame in frames:
-        await response.write(frame)
-        if float(pace):
-            await asyncio.sleep(float(pace))
+    with suppress(ConnectionError):  # the load is cancelled when a measurement ends
+        await response.prepare(request)
+        for frame in frames:
+            await response.write(frame)
+            if float(pace):
+                await asyncio.sleep(float(pace))
     return response
