@@ -137,7 +137,8 @@ def ending_of(number, status, body, streamed, broken):
     if broken:
         if not any(own.startswith(text) for own in garbage_for(number).values()):
             return "VIOLATION: another's text came before an error"
-        return "error" if "error" in chat.documents(body)[-1] else "VIOLATION: a stream broke with no error event"
+        has_error = any("error" in document for document in chat.documents(body)[-1:])
+        return "error" if has_error else f"VIOLATION: stream {number} broke with no error event, after {body[-200:]!r}"
     if streamed and not body.endswith(chat.DONE):
         return "VIOLATION: a stream ended cleanly, without its end"
     if not text and (arguments := arguments_in(body, streamed)):
@@ -201,6 +202,8 @@ async def endure(streams, requests):
         await outages_during(asyncio.gather(*(work(requests) for _ in range(streams))))
         seconds, after = time.monotonic() - began, await footprint()
         records = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
+        url.log.seek(0)
+        _, *tracebacks = url.log.read().decode().split("Traceback (most recent call last)")
     violations = {ending: count for ending, count in endings.items() if ending.startswith("VIOLATION")}
     violations |= {name: after[name] for name in ("sockets", "tasks") if after[name] > idle[name]}
     if after["megabytes"] > min(idle["megabytes"] + KEPT, 1.1 * warm["megabytes"]):
@@ -208,6 +211,8 @@ async def endure(streams, requests):
     salads = sum(backend.salads for backend in backends)
     if endings["salad passed"] > MOST_SALAD_SERVED * salads:
         violations["salad passed"] = endings["salad passed"]
+    if tracebacks:
+        violations["the first traceback in the log"] = tracebacks[0][:4000]
     if len(records) != requests:
         violations["outcome records"] = len(records)
     degraded = sum(record["degraded"] for record in records) / len(records)

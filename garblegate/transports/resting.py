@@ -29,6 +29,6 @@ class Resting:
             self._set_mark(1)
 
     def _set_mark(self, size: int) -> None:
-        with suppress(OSError):  # the back end may just have closed the connection
+        with suppress(OSError, ValueError):  # on a connection that has just closed: asyncio's error, and uvloop's
             if self._socket:
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)

@@ -44,7 +44,7 @@ def model_file(fault=None, model=DEFAULT_MODEL):
 
 
 class Served(str):
-    """A URL, with the `process` behind it."""
+    """A URL, with the `process` behind it and the file that is its `log`."""
 
 
 def program(name):
@@ -63,7 +63,7 @@ def running(command, port, ready_path, **environment):
                     log.seek(0)
                     pytest.fail(f"{command[0]} did not start:\n{log.read().decode(errors='replace')[-2000:]}")
                 time.sleep(0.1)
-            url.process = process
+            url.process, url.log = process, log
             yield url
         finally:
             stop(process)
