@@ -5,6 +5,7 @@ from garblegate.engines.reference import DEFAULT_REFERENCE, BackgroundReference,
 from garblegate.engines.reference.opening import open_scorer
 from garblegate.engines.reference.scorer import Scorer
 from garblegate.errors import SetupError
+from garblegate.transports.blocking import run_job
 from tests.support.runtimes import model_file
 from tests.support.samples import sample_figures
 from tests.support.texts import OTHER_PROSE, PROSE
@@ -72,3 +73,18 @@ def test_the_default_detectors_meet_their_targets_on_the_samples():
         assert found["caught"].count >= share * found["caught"].of
         assert found["clean start"].count >= 0.85 * found["clean start"].of
         assert found["delay"].value <= 88
+
+
+def test_a_busy_model_reads_held_text_only_when_it_must_and_as_much_is_caught(monkeypatch):
+    readings = []
+
+    def run_if_urgent(job):
+        readings.append(job.urgent)
+        return run_job(job) if job.urgent else None
+
+    monkeypatch.setattr("garblegate.sdk.guard.run_job", run_if_urgent)
+    figures = sample_figures(reference=True)
+    assert sum(readings) < len(readings) / 3 and figures["good"]["odd"]["false cuts"].count <= 1
+    for group, share in (("injected", 0.97), ("reported", 0.94)):
+        caught = figures["bad"][group]["caught"]
+        assert caught.count >= share * caught.of

@@ -29,11 +29,9 @@ class PerplexityNetwork:
     def __init__(self) -> None:
         self._network = trained()
         self._state = self._network.new_state()
-        self.heard = 0
-        """How many rows of the present passage it has had."""
         self.strength = 0.0
 
-    def hear(self, rows: Floats) -> None:
-        for inputs in inputs_of(rows)[self.heard :]:
+    def hear(self, rows: Floats, heard: int = 0) -> None:
+        """The rows of one passage, of which it has `heard` the first already."""
+        for inputs in inputs_of(rows)[heard:]:
             self.strength = self._network.strength(self._network.step(self._state, inputs))
-        self.heard = len(rows)
