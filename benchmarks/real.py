@@ -33,7 +33,7 @@ def overhead():
     with (
         llama_server() as upstream,
         started("garblegate", upstream, chat.request(max_tokens=4)) as proxy,
-        httpx.Client(timeout=300) as http,
+        httpx.Client(timeout=300, headers={"Connection": "close"}) as http,  # llama-server hangs up after a stream
     ):
         wait_for_the_reference_model(proxy.url)
         time.sleep(15)  # for the check and the fingerprint at start-up to end
