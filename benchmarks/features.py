@@ -17,6 +17,7 @@ from tests.support.tools import with_tools
 
 SIZES = {"small": (200, 1000), "large": (400_000, 20_000)}  # characters of the prompt, and of the answer
 ROUNDS = 5
+ATTEMPTS = {"appeal": "2", "healing": "3"}
 
 
 def frames_for(feature, length, is_healing):
@@ -49,17 +50,17 @@ def backend(model):
 
 
 def milliseconds(client, url, feature, prompt_length, length):
-    """Half of a large prompt is an agent's history of calls."""
+    """Half of a large prompt is an agent's system prompt, and half its history of calls."""
     history = [("save", json.dumps({"n": n}), passage(n, 1000)) for n in range(prompt_length // 2000)]
     request = {"model": "other" if feature == "routing" else "m", "stream": True}
-    body = json.dumps(request | with_tools("chat", (TEXT * 4)[: prompt_length // 2], ["save"], history))
-    times = []
+    request |= with_tools("chat", "Go on.", ["save"], history)
+    request["messages"].insert(0, {"role": "system", "content": (TEXT * 4)[: prompt_length // 2]})
+    body, times = json.dumps(request), []
     for _ in range(ROUNDS):
         began = time.perf_counter()
-        client.post(
-            url + "/v1/chat/completions", content=body, headers={"User-Agent": f"{feature}/{length}"}
-        ).raise_for_status()
+        reply = client.post(url + "/v1/chat/completions", content=body, headers={"User-Agent": f"{feature}/{length}"})
         times.append(time.perf_counter() - began)
+        assert reply.raise_for_status().headers["x-garblegate-attempts"] == ATTEMPTS.get(feature, "1"), feature
     return 1e3 * min(times)
 
 
