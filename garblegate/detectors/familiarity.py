@@ -14,9 +14,9 @@ NEAR_A_NAME = 0.35  # of the strength above `HOLD`
 SHORT_ANSWER, SHORT_ANSWER_WEIGHT = 96, 1.3
 # One strange block, however strange, is not proof. The last may be cut off anywhere, and so counts for still less.
 STEEPEST_RISE, STEEPEST_LAST_RISE = 0.55, 0.41
-# At the token limit, this mean strength over the last blocks is proof. Of healthy answers that are stopped at a random
-# place, 1 in 500 reaches it.
-DEAD_END, DEAD_END_BLOCKS = 0.42, 4
+# At the token limit, such a mean strength over so many last blocks is proof. Of healthy answers that are stopped at a
+# random place, 1 in 500 reaches the first, and another 1 in 3,500 the second.
+DEAD_ENDS = {4: 0.42, 12: 0.33}
 
 
 class Familiarity:
@@ -26,7 +26,7 @@ class Familiarity:
         self._prompt = context.prompt
         self._networks = FamiliarityNetworks()
         self._onset = 0
-        self._strengths = deque([0.0], maxlen=DEAD_END_BLOCKS)
+        self._strengths = deque([0.0], maxlen=max(DEAD_ENDS))
 
     def read(self, text: Text) -> Finding | None:
         strength, is_repetitive = self._networks.read(text.block, text.finish)
@@ -39,7 +39,7 @@ class Familiarity:
             strength *= SHORT_ANSWER_WEIGHT
         else:
             strength = min(strength, self._strengths[-1] + (STEEPEST_LAST_RISE if text.finish else STEEPEST_RISE))
-        if text.finish == "length" and sum(self._strengths) >= DEAD_END * DEAD_END_BLOCKS:
+        if text.finish == "length" and self._is_at_a_dead_end():
             strength = max(strength, 1)
         self._strengths.append(max(strength, 0))
         if strength < DOUBT:
@@ -51,6 +51,10 @@ class Familiarity:
                 "near_loop", "circles around a few words or signs", self._onset, strength, oddity="repetition"
             )
         return Finding("gibberish", "is unlike any language or code", self._onset, strength, oddity="nonsense")
+
+    def _is_at_a_dead_end(self) -> bool:
+        strengths = list(self._strengths)
+        return any(sum(strengths[-blocks:]) >= mean * blocks for blocks, mean in DEAD_ENDS.items())
 
 
 @hookimpl

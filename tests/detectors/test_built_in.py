@@ -209,3 +209,33 @@ def test_a_sentence_that_keeps_coming_back_is_cut_only_at_the_token_limit():
     between = ["The ferry left at noon.", "Gulls followed it out to sea.", "A storm rose in the west.", "Night fell."]
     text = PROSE + "".join(f" {other} She waited for him on the harbour wall." for other in between) + " Then the"
     assert verdict(text, finish="length").code == "near_loop" and not verdict(text)
+
+
+CIRCLING_POEM = (  # from SmolLM2-135M
+    "In silicon halls, where code flows free,\n"
+    "A world of wonder unfolds, where computation reigns supreme.\n"
+    "The keyboard's gentle hum, the screen's vibrant glow,\n"
+    "A symphony of information, a symphony of computation.\n\n"
+    "The computer's mind, a labyrinthine maze,\n"
+    "A labyrinthine mind, a labyrinthine mind.\n"
+    "The computer's code, a code, a code,\n"
+    "A code, a code, a code, a code, a code, a code.\n\n"
+    "The computer's heart, a heart, a heart,\n"
+    "A heart, a heart, a heart, a heart.\n"
+    "The computer's brain, a brain, a brain,\n"
+    "A brain, a brain, a brain, a brain, a brain, a brain.\n\n"
+    "The computer's mind, a mind, a mind,\n"
+    "A mind, a mind, a mind, a mind.\n"
+    "The computer's heart, a heart, a heart, a heart,\n"
+    "A heart, a heart, a heart, a heart, a heart, a heart.\n\n"
+    "The computer's code, a code, a code,\n"
+    "A code, a code, a code, a code, a code, a code.\n"
+    "The computer's heart, a heart, a heart, a heart,\n"
+    "A heart, a heart, a heart, a heart, a heart, a heart.\n\n"
+    "The computer's mind, a mind, a mind,\n"
+)
+
+
+def test_a_mild_doubt_that_lasts_until_the_token_limit_is_cut():
+    assert verdict(CIRCLING_POEM, finish="length").code == "near_loop"
+    assert not verdict(CIRCLING_POEM[:400], finish="length")
