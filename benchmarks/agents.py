@@ -110,7 +110,7 @@ class Relay:
         short |= {key: turns if self.has_called else turns + later}
         if self.is_slow and (tools := list(filter(None, map(_short_tool, asked.get("tools") or [])))):
             short["tools"] = tools[:1]
-        short["max_output_tokens" if path == "/v1/responses" else "max_tokens"] = 300
+        short["max_output_tokens" if path == "/v1/responses" else "max_tokens"] = 600
         return short if "dry_multiplier" in short else short | {"temperature": 0}
 
 
