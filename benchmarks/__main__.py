@@ -35,7 +35,7 @@ async def main(chosen):
             "transport": on_a_thread(interfaces.transport(upstream)),
             "cli": on_a_thread(interfaces.command_line()),
             "in-process": on_a_thread(interfaces.in_process()),
-            "real": on_a_thread(itertools.chain(real.overhead(), real.tokens_lost())),
+            "real": on_a_thread(itertools.chain(real.overhead(), real.ending(), real.tokens_lost())),
         }
         for name in chosen or parts:
             print(f"\n{name}")
