@@ -8,6 +8,7 @@ ChannelKind = Literal["content", "reasoning", "tool"]
 Oddity = Literal["repetition", "nonsense", "transcript"]
 Weight = Literal["garbage", "defect", "blemish"]
 
+SUSPICIOUS = 0.25  # the strength at which text is held, and at which a finding has a say in the wording
 HOLD = 0.3  # a strength that holds the text back, and adds little to other findings
 
 # A few tokens can print as nothing: half a character, a stop sequence, the tag that opens reasoning. More cannot.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from garblegate.detectors import Context, Finding, Job, Text, hookimpl
-from garblegate.detectors.api import HOLD, Scorer
+from garblegate.detectors.api import HOLD, SUSPICIOUS, Scorer
 from garblegate.detectors.hooks import DetectorFactory
 from garblegate.detectors.learned import Floats
 from garblegate.detectors.learned.perplexity import PerplexityNetwork
@@ -20,7 +20,6 @@ MOST_ALONE = 0.75  # a language that the model does not know looks like garbage 
 # where some detector has more than a mere hold. Garbage that needs it nearly always has, and 1 healthy block in 200.
 WORTH_A_LOOK_AT_OPENING = 0.25  # where it decides whether anything is shown
 STILL_IN_DOUBT = 0.3  # of the model's opinion, at which it reads on in text that is no longer held
-STILL_HELD = 0.25  # of suspicion, at which the judge releases nothing
 LOOK_BACK = 40  # characters of context for a passage that starts in mid-text
 PASSAGE_BYTES = 256  # more context helps no further, and costs more for each token
 OPENING_FIRST = 0.3  # of priority: most garbage starts at once, and while nothing is shown a retry is still unseen
@@ -60,7 +59,7 @@ class Perplexity:
         self._extend(text)
         score = partial(self._score, [passage.text for passage in self._passages], bool(text.finish))
         # While the text is held anyway, a busy model is not waited for: the fast detectors may prove the case alone.
-        is_last_chance = bool(text.finish) or text.suspicion < STILL_HELD or len(self._put_off) >= MOST_PUT_OFF
+        is_last_chance = bool(text.finish) or text.suspicion < SUSPICIOUS or len(self._put_off) >= MOST_PUT_OFF
         return Job(score, partial(self._judge, text, is_last_chance), is_last_chance, self._priority(text))
 
     def _priority(self, text: Text) -> float:
@@ -69,7 +68,7 @@ class Perplexity:
 
     def _is_worth_reading(self, text: Text) -> bool:
         if self._passages:
-            return text.suspicion >= STILL_HELD or self._network.strength >= STILL_IN_DOUBT
+            return text.suspicion >= SUSPICIOUS or self._network.strength >= STILL_IN_DOUBT
         is_suspect = text.strongest > HOLD or (not text.start and text.suspicion >= WORTH_A_LOOK_AT_OPENING)
         return is_suspect and not self._is_plausible(text)
 

@@ -13,7 +13,7 @@ An answer that opens with `<think>` is judged as two texts: the thought as reaso
 from dataclasses import replace
 from typing import Literal
 
-from garblegate.detectors.api import Context, both_ends
+from garblegate.detectors.api import SUSPICIOUS, Context, both_ends
 from garblegate.detectors.hooks import Plugins
 from garblegate.errors import Flaw, GarbledOutput
 from garblegate.judge.blocks import BLOCK, DENSE_BLOCK, blocks_of
@@ -21,7 +21,7 @@ from garblegate.judge.detection import Detection
 from garblegate.judge.flaws import Flaws
 from garblegate.judge.grace import ON_APPEAL, WHEN_ASKED, Grace
 from garblegate.judge.thoughts import THOUGHT_END, opens_a_thought
-from garblegate.judge.verdict import SUSPICIOUS, Findings, verdict_of, weighty
+from garblegate.judge.verdict import Findings, verdict_of, weighty
 from garblegate.steps import Do, Steps
 
 LONGEST_HOLD = 1024  # characters, so that a doubt that never settles does not silence a stream

@@ -1,13 +1,12 @@
 """From what the detectors found to the error that names it."""
 
-from garblegate.detectors.api import HOLD, Finding
+from garblegate.detectors.api import HOLD, SUSPICIOUS, Finding
 from garblegate.errors import GarbledOutput
 from garblegate.judge.blocks import BLOCK
 
 Findings = list[tuple[Finding, str]]
 """Each with the name of its detector."""
 
-SUSPICIOUS = 0.25  # the strength at which text is held, and at which a finding has a say in the wording
 LEAD_IN = 2 * BLOCK  # junk often leads up to a loop. If there is this much of it, the garbage began there
 ADVICE = "If other prompts fail too, run `garblegate doctor` on the back end."
 

@@ -31,7 +31,7 @@ class PerplexityNetwork:
         self._state = self._network.new_state()
         self.strength = 0.0
 
-    def hear(self, rows: Floats, heard: int = 0) -> None:
+    def hear(self, rows: Floats, heard: int) -> None:
         """The rows of one passage, of which it has `heard` the first already."""
         for inputs in inputs_of(rows)[heard:]:
             self.strength = self._network.strength(self._network.step(self._state, inputs))
